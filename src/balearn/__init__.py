@@ -1,0 +1,24 @@
+"""Bayesian active learning for image classification."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Exported lazily: torch takes seconds to load, and planning or reporting never needs it.
+_EXPORTS = {
+    "InputError": "balearn.study.errors",
+    "score": "balearn.acquisition.api",
+    "select": "balearn.acquisition.api",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'balearn' has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_EXPORTS])

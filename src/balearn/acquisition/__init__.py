@@ -1,0 +1,1 @@
+"""Scores and batch selectors, as functions of tensors."""

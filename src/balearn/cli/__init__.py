@@ -1,0 +1,1 @@
+"""The `balearn` command, and what the Snakefile calls."""

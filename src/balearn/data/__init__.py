@@ -1,0 +1,1 @@
+"""Datasets: finding, checking, preparing and splitting them."""

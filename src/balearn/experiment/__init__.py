@@ -1,0 +1,1 @@
+"""The jobs of a study: search, the acquisition loop and timing."""

@@ -1,0 +1,1 @@
+"""What a study is: settings, names, jobs, seeds and storage. Never imports torch."""

@@ -1,0 +1,1 @@
+"""Recipes, convergence and sampled prediction."""
