@@ -1,0 +1,146 @@
+"""Calling an entry of the function table on tensors, whose values are taken on trust.
+
+A score is called as `f(*inputs, **options)` and a selector as `f(k, *inputs, **options)`, with the
+inputs that it needs in the order of `INPUTS`. A selector with a parameter called `rng` (a seeded
+NumPy generator) or `pool` (the pool's size) is given that too.
+"""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from balearn.acquisition.ranking import chunks, top
+from balearn.study.errors import InputError
+from balearn.study.functions import Function
+from balearn.study.plugins import load
+
+__all__ = ["INPUTS", "choose", "inputs_of", "rate", "top"]
+
+# Each input, and the need that asks for it.
+INPUTS = {
+    "probs": "probs",
+    "features": "features",
+    "labelled_features": "labelled_features",
+    "pixels": "pixels",
+    "labelled_pixels": "pixels",
+    "labels": "pixels",
+}
+
+
+def inputs_of(function: Function) -> list[str]:
+    return [name for name, need in INPUTS.items() if need in function.needs]
+
+
+@torch.no_grad()
+def rate(function: Function, inputs: Mapping[str, Tensor]) -> Tensor:
+    """A score for each image of `inputs`: [n]."""
+    tensors = [inputs[name] for name in inputs_of(function)]
+    rows, device = len(tensors[0]), tensors[0].device
+    if rows == 0:
+        return tensors[0].new_zeros(0)
+    parts = []
+    for part in chunks(rows, sum(tensor[0].numel() for tensor in tensors), device):
+        pieces = [tensor[part] for tensor in tensors]
+        scores = _call(function, pieces, function.options)
+        parts.append(scores if function.built_in else _checked_scores(function, scores, pieces[0]))
+    return torch.cat(parts)
+
+
+@torch.no_grad()
+def choose(
+    function: Function, k: int, pool: int, inputs: Mapping[str, Tensor], seed: int
+) -> Tensor:
+    """min(k, pool) distinct positions in the pool, best first, as int64 on the inputs' device."""
+    if function.max_pool is not None and pool > function.max_pool:
+        raise InputError(
+            f"{function.target.partition(':')[2]} takes a pool of at most {function.max_pool:,} "
+            f"images, not {pool:,}; set data.pool_size or loop.candidates"
+        )
+    device = next((tensor.device for tensor in inputs.values()), torch.device("cpu"))
+    k = min(k, pool)
+    if k == 0:
+        return torch.zeros(0, dtype=torch.int64, device=device)
+    if function.kind == "score":
+        return top(rate(function, inputs), k)
+
+    options = dict(function.options)
+    if function.base is not None:
+        inputs = {**inputs, "probs": _base_scores(function.base, inputs)}
+        options.pop("score", None)
+    parameters = inspect.signature(_load(function)).parameters
+    offered = {"rng": np.random.default_rng(seed), "pool": pool}
+    options |= {name: value for name, value in offered.items() if name in parameters}
+    chosen = _call(function, [k, *(inputs[name] for name in inputs_of(function))], options)
+    if not function.built_in:
+        chosen = _checked_batch(function, chosen, k, pool)
+    return chosen.to(device)
+
+
+def _base_scores(base: Function, inputs: Mapping[str, Tensor]) -> Tensor:
+    scores = rate(base, inputs)
+    if not base.built_in and not ((scores >= 0) & scores.isfinite()).all():
+        raise InputError(f"{base.target} is used as a weight, so it must be finite and at least 0")
+    return scores
+
+
+def _load(function: Function) -> Any:
+    loaded = load(function.target)
+    if not callable(loaded):
+        raise InputError(f"{function.target} is not a function")
+    return loaded
+
+
+def _call(function: Function, arguments: list[Any], options: Mapping[str, Any]) -> Any:
+    loaded = _load(function)
+    if not function.built_in:
+        try:
+            inspect.signature(loaded).bind(*arguments, **options)
+        except TypeError as error:
+            names = ["k"] * (function.kind == "selector") + inputs_of(function)
+            call = ", ".join([*names, *(f"{option}=..." for option in options)])
+            raise InputError(f"{function.target} cannot be called as f({call}): {error}") from None
+        except ValueError:
+            pass  # compiled functions may have no signature
+    return loaded(*arguments, **options)
+
+
+def _returned_tensor(function: Function, result: Any) -> Tensor:
+    try:
+        return result if isinstance(result, Tensor) else torch.from_numpy(np.array(result))
+    except (TypeError, ValueError, RuntimeError):
+        kind = type(result).__name__
+        raise InputError(f"{function.target} must return a tensor, not {kind}") from None
+
+
+def _checked_scores(function: Function, result: Any, given: Tensor) -> Tensor:
+    scores = _returned_tensor(function, result)
+    if scores.shape != (len(given),):
+        raise InputError(
+            f"{function.target} must return one score per image: given shape "
+            f"{list(given.shape)}, it returned {list(scores.shape)}, not [{len(given)}]"
+        )
+    if scores.isnan().any():
+        raise InputError(f"{function.target} returned NaN; does it take 0 × log 0, or 0 / 0?")
+    return scores.to(given.device, torch.promote_types(scores.dtype, given.dtype))
+
+
+def _checked_batch(function: Function, result: Any, k: int, pool: int) -> Tensor:
+    chosen = _returned_tensor(function, result)
+    if chosen.shape != (k,):
+        problem = f"shape {list(chosen.shape)}"
+    elif chosen.is_floating_point() or chosen.dtype == torch.bool:
+        problem = f"values of type {chosen.dtype}"
+    elif not all(0 <= position < pool for position in chosen.tolist()):
+        problem = "a position outside the pool"
+    elif len(set(chosen.tolist())) < k:
+        problem = "a position twice"
+    else:
+        return chosen.long()
+    raise InputError(
+        f"{function.target} must return {k} distinct positions from 0 to {pool - 1}, "
+        f"but returned {problem}"
+    )

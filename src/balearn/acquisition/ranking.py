@@ -1,0 +1,20 @@
+"""What scores and selectors share: ranking, and walking the pool in bounded pieces."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+# Elements in one piece of work: small enough for a CPU's cache, large enough to fill a GPU.
+_CPU_CHUNK, _GPU_CHUNK = 1 << 18, 1 << 24
+
+
+def top(scores: Tensor, k: int) -> Tensor:
+    """Positions of the k highest scores, best first. Ties go to the lower position."""
+    return torch.argsort(scores, descending=True, stable=True)[:k]
+
+
+def chunks(rows: int, width: int, device: torch.device) -> Iterator[slice]:
+    """Slices that cover `rows` rows, each row costing `width` elements."""
+    step = max(1, (_CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK) // max(1, width))
+    return (slice(start, start + step) for start in range(0, rows, step))
