@@ -1,5 +1,7 @@
 """What is known about a dataset before any of it is loaded."""
 
+from typing import NamedTuple
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -18,4 +20,64 @@ class DatasetInfo(BaseModel):
     trunk: str
     initial: int
     validation: int
-    thresholds: tuple[float, ...]
+    thresholds: tuple[float, ...]  # accuracies, as fractions
+
+
+class BuiltIn(NamedTuple):
+    """A dataset known by name. Its counts are constants, so planning needs no download."""
+
+    # module:attribute of a function that returns training images (uint8 [n, height, width,
+    # channels]), training labels, test images and test labels.
+    loader: str
+    shape: tuple[int, int, int]
+    classes: tuple[str, ...]
+    train_counts: tuple[int, ...]
+    test_counts: tuple[int, ...]
+    photographs: bool
+    trunk: str
+    initial: int
+    validation: int
+    thresholds: tuple[float, ...]  # accuracies, as fractions
+
+
+BUILT_IN = {
+    "mnist": BuiltIn(
+        loader="balearn.data.builtin:mnist",
+        shape=(1, 28, 28),
+        classes=tuple("0123456789"),
+        train_counts=(5923, 6742, 5958, 6131, 5842, 5421, 5918, 6265, 5851, 5949),
+        test_counts=(980, 1135, 1032, 1010, 982, 892, 958, 1028, 974, 1009),
+        photographs=False,
+        trunk="mnist",
+        initial=20,
+        validation=100,
+        thresholds=(0.8, 0.85, 0.9, 0.95, 0.98, 0.99),
+    ),
+    "cifar10": BuiltIn(
+        loader="balearn.data.builtin:cifar10",
+        shape=(3, 32, 32),
+        classes=(
+            *("airplane", "automobile", "bird", "cat", "deer"),
+            *("dog", "frog", "horse", "ship", "truck"),
+        ),
+        train_counts=(5000,) * 10,
+        test_counts=(1000,) * 10,
+        photographs=True,
+        trunk="simplenet",
+        initial=100,
+        validation=250,
+        thresholds=(0.4, 0.5, 0.6, 0.67),
+    ),
+    "digits": BuiltIn(
+        loader="balearn.data.builtin:digits",
+        shape=(1, 8, 8),
+        classes=tuple("0123456789"),
+        train_counts=(128, 132, 127, 133, 131, 132, 131, 129, 124, 130),
+        test_counts=(50,) * 10,
+        photographs=False,
+        trunk="digits",
+        initial=20,
+        validation=50,
+        thresholds=(0.8, 0.85, 0.9, 0.95),
+    ),
+}

@@ -1,0 +1,120 @@
+"""What every kind of user dataset is reduced to: labelled items in a training and a test set."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from balearn.data.images import Shape
+from balearn.data.wording import counted, some_of
+from balearn.study.errors import InputError
+from balearn.study.seeds import digest
+
+TEST_FRACTION = 0.2
+MAX_CLASSES = 50_000
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+class Item(NamedTuple):
+    name: str  # a relative path, or a position in an array
+    label: str
+    split: str  # a value of SPLIT_NAMES
+    content: str  # a hash, equal for copies
+
+
+@dataclass(frozen=True)
+class Collection:
+    classes: tuple[str, ...]
+    train: list[Item]
+    test: list[Item]
+    sizes: Counter[tuple[int, int]]  # how many images have each height and width
+    grey: bool
+    notices: list[str]
+    read: Callable[[str, Shape], np.ndarray]  # an item's pixels, by name
+
+    def counts(self, items: Iterable[Item]) -> tuple[int, ...]:
+        counts = Counter(item.label for item in items)
+        return tuple(counts[label] for label in self.classes)
+
+    def fingerprint(self, shape: Shape) -> str:
+        return digest([shape, self.train, self.test])
+
+
+def arrange(
+    source: Path, items: Sequence[Item], notices: list[str]
+) -> tuple[tuple[str, ...], list[Item], list[Item]]:
+    """The classes, the training set and the test set. What was decided is added to `notices`."""
+    classes = tuple(sorted({item.label for item in items}, key=_natural))
+    _check_classes(source, classes, notices)
+    splits = {item.split for item in items}
+    if "validation" in splits:
+        both = "test" in splits
+        notices.append(f"The validation split {'joins the pool' if both else 'is the test set'}.")
+    if splits == {"train"}:
+        held_out = hold_out(items)
+        train = [item for item in items if item.content not in held_out]
+        test = [item for item in items if item.content in held_out]
+        notices.append(f"No test split was given, so {counted(len(test), 'image')} were held out.")
+    else:
+        test_split = "test" if "test" in splits else "validation"
+        train = [item for item in items if item.split != test_split]
+        test = [item for item in items if item.split == test_split]
+    trained, tested = ({item.label for item in part} for part in (train, test))
+    if missing := [repr(label) for label in classes if label not in trained]:
+        raise InputError(f"{source}: classes with no training image: {some_of(missing)}")
+    if not test:
+        raise InputError(f"{source} has too few different images per class to hold out a test set")
+    if missing := [repr(label) for label in classes if label not in tested]:
+        notices.append(f"Classes with no test image: {some_of(missing)}.")
+    return classes, train, test
+
+
+def hold_out(items: Sequence[Item]) -> set[str]:
+    """The contents that form a stratified test set.
+
+    Taking them in order of hash keeps copies together, needs no seed, and leaves most of the split
+    as it was when images are added.
+    """
+    copies: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for item in items:
+        copies[item.content][item.label] += 1
+    totals = Counter(item.label for item in items)
+    # A class keeps two images to learn from: one to start with and one to validate.
+    room = {label: min(math.ceil(n * TEST_FRACTION), n - 2) for label, n in totals.items()}
+    held_out = set()
+    for content, labels in sorted(copies.items()):
+        if all(count <= room[label] for label, count in labels.items()):
+            held_out.add(content)
+            for label, count in labels.items():
+                room[label] -= count
+    return held_out
+
+
+def loosely(label: str) -> str:
+    """What labels that differ only in letter case or spacing have in common."""
+    return " ".join(label.casefold().split())
+
+
+def _check_classes(source: Path, classes: Sequence[str], notices: Sequence[str]) -> None:
+    if len(classes) < 2:
+        found = f"only the class {classes[0]!r}" if classes else "no labelled image"
+        raise InputError(" ".join([f"{source} has {found}; two classes are needed.", *notices]))
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"{source} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
+
+
+def _natural(label: str) -> tuple[list[tuple[str, float]], str]:
+    """A sort key that puts 2 before 10, and -1 before both."""
+    if re.fullmatch(r"-?[0-9]+", label):
+        return [("", float(label))], label
+    parts = re.findall(r"([^0-9]*)([0-9]*)", label.casefold())
+    return [(text, float(number or "-inf")) for text, number in parts], label

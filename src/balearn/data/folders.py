@@ -1,0 +1,99 @@
+"""Datasets of image files, labelled by the folders they lie in or by a table."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from balearn.data.collection import SPLIT_NAMES, Collection, Item, arrange, loosely
+from balearn.data.files import FileFacts, composed, list_images
+from balearn.data.images import UnreadableImageError, decode
+from balearn.data.wording import counted, printable, some_of
+from balearn.study.errors import InputError
+
+Entry = tuple[str, str, str]  # relative path, label, split
+LISTED_FILES = 100
+
+
+def from_folder(folder: Path) -> Collection:
+    names = list_images(folder)
+    if not names:
+        raise InputError(f"{folder} holds no images (JPEG, PNG, WebP, TIFF or BMP)")
+    folders = [name.split("/")[:-1] for name in names]
+    # Unpacked archives often have a folder or two around everything.
+    wrapping = len(os.path.commonprefix([parts for parts in folders if parts]))  # noqa: RUF071
+    wrapping = min(wrapping, max(map(len, folders)) - 1)
+    folders = [parts[wrapping:] for parts in folders]
+    has_splits = _has_splits(folders)
+    entries, loose = [], []
+    for name, parts in zip(names, folders, strict=True):
+        split = SPLIT_NAMES.get(parts[0].lower()) if has_splits and parts else "train"
+        below = parts[1:] if has_splits else parts
+        if split and below:
+            entries.append((name, composed(printable(below[0])), split))
+        else:
+            loose.append(name)
+    if not entries:
+        raise InputError(
+            f"{folder} has no class folders: put images in <class>/, or in train/<class>/ and "
+            "test/<class>/, or name a CSV file of paths and labels instead"
+        )
+    _check_spelling(folder, entries)
+    notices = []
+    if loose:
+        notices.append(
+            f"Left out {counted(len(loose), 'image')} in no class folder: {some_of(loose)}."
+        )
+    return from_files(folder, folder, entries, notices)
+
+
+def _has_splits(folders: list[list[str]]) -> bool:
+    """Whether the top folders are splits. `train` beside `bus` and `car` is a class."""
+    tops = {SPLIT_NAMES.get(parts[0].lower()) for parts in folders if parts}
+    nested = {SPLIT_NAMES.get(parts[0].lower()) for parts in folders if len(parts) > 1}
+    return "train" in tops and (None not in tops or ("train" in nested and len(tops) > 2))
+
+
+def _check_spelling(folder: Path, entries: Iterable[Entry]) -> None:
+    """Refuse train/Cat with test/cat. Within one split, A beside a is two classes."""
+    train = {label for _, label, split in entries if split == "train"}
+    spelling = {loosely(label): label for label in sorted(train)}
+    for name, label, _ in entries:
+        if label not in train and (other := spelling.get(loosely(label))):
+            raise InputError(
+                f"{folder}: {printable(name)} is in the class {label!r}, which the training set "
+                f"spells {other!r}; rename one of the folders"
+            )
+
+
+def from_files(source: Path, root: Path, entries: list[Entry], notices: list[str]) -> Collection:
+    """Look at each file under `root`, leaving out those that cannot be read."""
+    items, unreadable = [], []
+    sizes: Counter[tuple[int, int]] = Counter()
+    with FileFacts(root) as facts:
+        for name, label, split in entries:
+            try:
+                content, size = facts.content_hash(name), facts.size(name)
+            except UnreadableImageError as error:
+                unreadable.append(f"{name} ({error.reason})")
+                continue
+            sizes[size] += 1
+            items.append(Item(name, label, split, content))
+        grey = all(_is_grey(facts, item.name) for item in items)
+    if unreadable:
+        notices.append(skipped_notice(unreadable))
+    classes, train, test = arrange(source, items, notices)
+    return Collection(
+        classes, train, test, sizes, grey, notices, lambda name, shape: decode(root / name, shape)
+    )
+
+
+def skipped_notice(files: list[str]) -> str:
+    return f"Skipped {counted(len(files), 'unreadable image')}: {some_of(files, LISTED_FILES)}."
+
+
+def _is_grey(facts: FileFacts, name: str) -> bool:
+    try:
+        return facts.is_grey(name)
+    except UnreadableImageError:  # preparing will skip it
+        return True

@@ -1,0 +1,149 @@
+"""Turning a described dataset into its prepared file, one image at a time."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from balearn.data.collection import Item
+from balearn.data.folders import skipped_notice
+from balearn.data.images import UnreadableImageError, resize
+from balearn.data.prepared import Writer
+from balearn.data.sources import collect
+from balearn.data.wording import counted, printable, some_of
+from balearn.study import plugins
+from balearn.study.datasets import BUILT_IN, DatasetInfo
+from balearn.study.errors import InputError
+from balearn.study.storage import atomic_path
+
+
+class _Example(NamedTuple):
+    name: str
+    label: int
+    pixels: np.ndarray
+
+
+def prepare(info: DatasetInfo, path: Path) -> None:
+    """Write the file that `load_prepared` reads, downloading the dataset if need be."""
+    if info.source in BUILT_IN:
+        _write(path, info, *_built_in(info), notices=[], skipped=[], keep_paths=False)
+        return
+    source = Path(info.source)
+    collection = collect(source)
+    if collection.fingerprint(info.shape) != info.fingerprint:
+        raise InputError(f"{source} changed after the study was planned: run the study again")
+    positions = {label: position for position, label in enumerate(info.classes)}
+    skipped: list[str] = []
+
+    def examples(items: Sequence[Item]) -> Iterator[_Example]:
+        for item in items:
+            try:
+                pixels = collection.read(item.name, info.shape)
+            except UnreadableImageError as error:
+                skipped.append(f"{item.name} ({error.reason})")
+            else:
+                yield _Example(printable(item.name), positions[item.label], pixels)
+
+    train, test = examples(collection.train), examples(collection.test)
+    has_files = source.is_dir() or source.suffix.lower() != ".npz"
+    _write(path, info, train, test, collection.notices, skipped, keep_paths=has_files)
+
+
+def _built_in(info: DatasetInfo) -> tuple[Iterator[_Example], Iterator[_Example]]:
+    x_train, y_train, x_test, y_test = plugins.load(BUILT_IN[info.source].loader)()
+    for labels, expected in ((y_train, info.train_counts), (y_test, info.test_counts)):
+        if (counts := tuple(np.bincount(labels).tolist())) != expected:
+            raise InputError(f"{info.name} should have {expected} images by class, not {counts}")
+
+    def examples(split: str, images: np.ndarray, labels: np.ndarray) -> Iterator[_Example]:
+        for index, label in enumerate(labels.tolist()):
+            yield _Example(f"{split}[{index}]", label, resize(images[index], info.shape))
+
+    return examples("train", x_train, y_train), examples("test", x_test, y_test)
+
+
+class _Tally:
+    """What is learnt about a split while its images pass by."""
+
+    def __init__(self, channels: int) -> None:
+        self.names: list[str] = []
+        self.labels: list[int] = []
+        self.hashes: list[bytes] = []
+        self._histograms = np.zeros((channels, 256), np.int64)
+
+    def watch(self, examples: Iterable[_Example]) -> Iterator[np.ndarray]:
+        for name, label, pixels in examples:
+            self.names.append(name)
+            self.labels.append(label)
+            self.hashes.append(hashlib.sha256(pixels.tobytes()).digest())
+            for channel, histogram in enumerate(self._histograms):
+                histogram += np.bincount(pixels[..., channel].ravel(), minlength=256)
+            yield pixels
+
+    def mean_and_std(self) -> tuple[list[float], list[float]]:
+        shares = self._histograms / self._histograms.sum(axis=1, keepdims=True)
+        levels = np.arange(256)
+        mean = (shares * levels).sum(axis=1)
+        std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
+        return mean.tolist(), np.where(std > 0, std, 1).tolist()  # a flat channel is only centred
+
+
+def _write(
+    path: Path,
+    info: DatasetInfo,
+    train_examples: Iterable[_Example],
+    test_examples: Iterable[_Example],
+    notices: list[str],
+    skipped: list[str],
+    *,
+    keep_paths: bool,
+) -> None:
+    """`skipped` is read once the examples are spent, so that they can add to it."""
+    channels, height, width = info.shape
+    train, test = _Tally(channels), _Tally(channels)
+    with atomic_path(path) as scratch, scratch.open("w+b") as file:
+        writer = Writer(file)
+        for split, tally, examples in (
+            ("train", train, train_examples),
+            ("test", test, test_examples),
+        ):
+            writer.add(f"{split}_images", "U8", (height, width, channels), tally.watch(examples))
+            writer.add(f"{split}_labels", "I64", (), [np.array(tally.labels)])
+            if not tally.labels:
+                raise InputError(f"{info.source} has no {split} images. {skipped_notice(skipped)}")
+        mean, std = train.mean_and_std()
+        late = [skipped_notice(skipped)] if skipped else []
+        writer.finish(
+            {
+                "mean": mean,
+                "std": std,
+                "notices": [*notices, *late, *_copies(train, test)],
+                "train_paths": train.names if keep_paths else [],
+            }
+        )
+
+
+def _copies(train: _Tally, test: _Tally) -> Iterator[str]:
+    """Notices of identical images. Stored pixels are compared, so the file format is no matter."""
+    first: dict[bytes, int] = {}
+    conflicts = []
+    for index, content in enumerate(train.hashes):
+        if train.labels[original := first.setdefault(content, index)] != train.labels[index]:
+            conflicts.append(f"{train.names[index]} = {train.names[original]}")
+    leaks = [
+        f"{name} = {train.names[first[content]]}"
+        for name, content in zip(test.names, test.hashes, strict=True)
+        if content in first
+    ]
+    if leaks:
+        yield (
+            f"Found {counted(len(leaks), 'test image')} identical to a training image, which "
+            f"flatters accuracy: {some_of(leaks)}."
+        )
+    if conflicts:
+        yield (
+            f"Found {counted(len(conflicts), 'training image')} identical to one with another "
+            f"label: {some_of(conflicts)}."
+        )
