@@ -77,6 +77,8 @@ def _prepare(
             f"probs has {sizes['probs']} images but features has {sizes['features']}: "
             "their shapes must agree on the pool"
         )
+    if "probs" in function.needs and "samples" not in function.needs:
+        inputs["probs"] = inputs["probs"].mean(dim=1, keepdim=True)
     if "labelled_features" in function.needs:
         features, labelled = inputs["features"], inputs.get("labelled_features")
         if labelled is None or len(labelled) == 0:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from balearn.acquisition.ranking import chunks, top
 from balearn.study.errors import InputError
-from balearn.study.functions import Function
+from balearn.study.functions import Function, resolve_function
 from balearn.study.plugins import load
 
 __all__ = ["INPUTS", "choose", "inputs_of", "rate", "top"]
@@ -69,7 +69,7 @@ def choose(
 
     options = dict(function.options)
     if function.base is not None:
-        inputs = {**inputs, "probs": _base_scores(function.base, inputs)}
+        inputs = {**inputs, "probs": _base_scores(resolve_function(function.base), inputs)}
         options.pop("score", None)
     parameters = inspect.signature(_load(function)).parameters
     offered = {"rng": np.random.default_rng(seed), "pool": pool}

@@ -18,3 +18,8 @@ def chunks(rows: int, width: int, device: torch.device) -> Iterator[slice]:
     """Slices that cover `rows` rows, each row costing `width` elements."""
     step = max(1, (_CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK) // max(1, width))
     return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def positive(weights: Tensor) -> Tensor:
+    """In float64 and just above 0, so that in a product the other factor still orders the zeros."""
+    return weights.double().clamp_min(1e-150)

@@ -46,3 +46,42 @@ def entropy(probs: Tensor) -> Tensor:
 def bald(probs: Tensor) -> Tensor:
     """Mutual information between label and weights."""
     return (entropy(probs) - entropy_of(probs).mean(dim=1)).clamp_min(0)
+
+
+def variance(probs: Tensor) -> Tensor:
+    """Variance over samples, averaged over classes."""
+    return _class_variances(probs).mean(dim=1)
+
+
+def mean_std(probs: Tensor) -> Tensor:
+    """Standard deviation over samples, averaged over classes."""
+    return _class_variances(probs).sqrt().mean(dim=1)
+
+
+def _class_variances(probs: Tensor) -> Tensor:
+    likeliest = probs.mean(dim=1, keepdim=True).argmax(dim=2, keepdim=True)
+    likeliest = likeliest.expand(-1, probs.shape[1], 1)
+    others = probs.scatter(2, likeliest, 0.0)
+    values = others.scatter(2, likeliest, others.sum(dim=2, keepdim=True))  # 1 - p varies as p
+    return (values - values.mean(dim=1, keepdim=True)).square().mean(dim=1)
+
+
+def vote_entropy(probs: Tensor) -> Tensor:
+    """Entropy of the share of samples that vote for each class."""
+    votes = probs.argmax(dim=2)
+    counts = torch.zeros_like(probs[:, 0]).scatter_add(1, votes, torch.ones_like(probs[:, :, 0]))
+    # Sorted, so that equal splits tie exactly whichever classes they are among.
+    return entropy_of(counts.sort(dim=1).values / probs.shape[1])
+
+
+def egl(probs: Tensor, features: Tensor) -> Tensor:
+    """Expected length of the loss's gradient in the last layer's weights and bias.
+
+    For label c that gradient is the outer product of p - onehot(c) and (features, 1).
+    """
+    mean, others = probs.mean(dim=1), rivals(probs)
+    if_likeliest = (others.square().sum(dim=1) + others.sum(dim=1).square()).sqrt()
+    if_other = (mean.square().sum(dim=1, keepdim=True) + 1 - 2 * others).sqrt()
+    expected = mean.amax(dim=1) * if_likeliest + (others * if_other).sum(dim=1)
+    length = torch.linalg.vector_norm(features, dim=1, dtype=torch.float64)  # cannot overflow
+    return (expected * (length.square() + 1).sqrt()).to(probs.dtype)

@@ -37,7 +37,7 @@ class Function:
     kind: Kind
     options: Mapping[str, Any] = field(default_factory=dict)  # each with its default
     max_pool: int | None = None
-    base: "Function | None" = None  # the score that this selector is given, in place of probs
+    base: str | None = None  # names the score that this selector is given, in place of probs
 
     @property
     def built_in(self) -> bool:
@@ -53,8 +53,10 @@ def _score(target: str, needs: str, **options: Any) -> Function:
     return Function(f"balearn.acquisition.{target}", _widen(needs.split()), "score", options)
 
 
-def _selector(target: str, needs: str, max_pool: int | None = None, **options: Any) -> Function:
-    return replace(_score(target, needs, **options), kind="selector", max_pool=max_pool)
+def _selector(
+    target: str, needs: str, max_pool: int | None = None, base: str | None = None, **options: Any
+) -> Function:
+    return replace(_score(target, needs, **options), kind="selector", max_pool=max_pool, base=base)
 
 
 # An option's default gives its type. An integer is at least 1, any other number is at least 0,
@@ -65,6 +67,20 @@ FUNCTIONS: dict[str, Function] = {
     "margin": _score("scores:margin", "probs"),
     "entropy": _score("scores:entropy", "probs"),
     "bald": _score("scores:bald", "posterior"),
+    "variation_ratios": _score("scores:least_confident", "probs"),
+    "mean_std": _score("scores:mean_std", "posterior"),
+    "variance": _score("scores:variance", "posterior"),
+    "vote_entropy": _score("scores:vote_entropy", "posterior"),
+    "mean_kl": _score("scores:bald", "posterior"),
+    "egl": _score("scores:egl", "probs features"),
+    "batchbald": _selector("batchbald:batchbald", "posterior joint", combinations=4096),
+    "density": _selector("geometry:density", "probs features", score="entropy", beta=1.0),
+    "diverse": _selector("geometry:diverse", "probs features", score="entropy"),
+    "coreset": _selector("geometry:coreset", "labelled_features"),
+    "badge": _selector("geometry:badge", "probs features"),
+    "power_bald": _selector("stochastic:power", "posterior", base="bald", beta=1.0),
+    "power_margin": _selector("stochastic:power", "probs", base="margin", beta=1.0),
+    "mbr": _selector("mbr:mbr", "pixels", max_pool=5000, neighbours=10),
 }
 
 
@@ -85,8 +101,8 @@ def resolve_function(name: str, options: Mapping[str, Any] | None = None) -> Fun
         if key not in filled:
             raise InputError(f"{name}: {unknown_name('option', str(key), filled)}")
         filled[key] = _checked(f"{name}: {key}", value, entry.options[key])
-    base = _base_score(name, filled["score"]) if "score" in filled else entry.base
-    needs = entry.needs | base.needs if base else entry.needs
+    base = filled.get("score", entry.base)
+    needs = entry.needs if base is None else entry.needs | _base_score(name, base).needs
     return replace(entry, options=filled, needs=needs, base=base)
 
 
