@@ -1,0 +1,88 @@
+"""Whether a model is as sure as it is right."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from balearn.report.figures.layout import Plot, panels
+from balearn.report.figures.style import Pens
+from balearn.report.folder import Grid, Study
+
+_FEWEST_IN_A_BIN = 10
+_MOST_VECTOR_POINTS = 500  # in one set; past this a PDF opens slowly
+
+
+def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
+    subject = grid.dataset, grid.recipe
+    yield Plot(
+        "calibration",
+        subject,
+        f"Uncertainty against error: {grid.title}",
+        "A point per round. Uncertainty is the mean of 1 − top probability, over the pool (above) "
+        "and the test set (below). Points under the diagonal are overconfident.",
+        partial(_scatter, grid, pens),
+    )
+    if not (bins := grid.rows(study.reliability)).empty:
+        yield Plot(
+            "reliability",
+            subject,
+            f"Reliability at the last round: {grid.title}",
+            f"Test predictions of all runs in 15 bins of confidence; bins with fewer than "
+            f"{_FEWEST_IN_A_BIN} are left out. Lines under the diagonal are overconfident.",
+            partial(_reliability, grid, pens, pooled_bins(bins)),
+        )
+
+
+def _scatter(grid: Grid, pens: Pens) -> Figure:
+    sources = {"pool_uncertainty": "Uncertainty, pool", "test_uncertainty": "Uncertainty, test set"}
+    legend = {f: pens.functions[f] | {"linestyle": "", "marker": "o"} for f in grid.functions}
+    figure, axes = panels(grid.models, list(sources.values()), "Test error", legend)
+    top = 0.01
+    for stack, model in zip(axes, grid.models, strict=True):
+        for function, runs in grid.of_model(model).items():
+            errors = 1 - np.concatenate([curve["accuracy"] for curve in runs.values()])
+            many = len(errors) > _MOST_VECTOR_POINTS
+            look = {"markersize": 1.5 if many else 2.5, "alpha": 0.4 if many else 0.7, "mew": 0}
+            for panel, column in zip(stack, sources, strict=True):
+                values = np.concatenate([curve[column] for curve in runs.values()])
+                panel.plot(errors, values, rasterized=many, **legend[function], **look)
+                top = np.nanmax([top, errors.max(), np.fmax.reduce(values)])
+    for stack in axes:
+        for panel in stack:
+            _square(panel, 1.04 * top)
+    return figure
+
+
+def pooled_bins(bins: pd.DataFrame) -> pd.DataFrame:
+    """Confidence and accuracy by (model, function, bin), with runs weighted by their counts."""
+    means = ["confidence", "accuracy"]
+    weighted = bins.assign(**{name: bins[name].astype(float) * bins["count"] for name in means})
+    sums = weighted.groupby(["model", "function", "bin"], observed=True)[["count", *means]].sum()
+    sums = sums[sums["count"] >= _FEWEST_IN_A_BIN]
+    return sums[means].div(sums["count"], axis=0)
+
+
+def _reliability(grid: Grid, pens: Pens, bins: pd.DataFrame) -> Figure:
+    legend = {function: pens.functions[function] for function in grid.functions}
+    figure, axes = panels(grid.models, ["Test accuracy"], "Confidence", legend)
+    lines = dict(list(bins.groupby(["model", "function"], observed=True)))
+    for (panel,), model in zip(axes, grid.models, strict=True):
+        _square(panel, 1.02)
+        for function, pen in legend.items():
+            if (line := lines.get((model, function))) is not None:
+                points = line["confidence"].to_numpy(), line["accuracy"].to_numpy()
+                panel.plot(*points, marker="o", markersize=2, linewidth=0.8, **pen)
+    return figure
+
+
+def _square(panel: Axes, top: float) -> None:
+    panel.plot([0, top], [0, top], color="#888888", linewidth=0.7, linestyle=(0, (3, 2)))
+    panel.set(xlim=(0, top), ylim=(0, top))
+    panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.yaxis.set_major_formatter("{x:g}")

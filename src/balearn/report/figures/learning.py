@@ -1,0 +1,128 @@
+"""Curves against the number of labels."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from balearn.report.curves import mean_curve
+from balearn.report.figures.layout import Plot, padded, panels
+from balearn.report.figures.style import Pen, Pens
+from balearn.report.folder import Grid, Runs, Study
+
+_MOST_BANDS = 8  # more than these hide the lines
+_IMBALANCE = 1.5  # of the test set's commonest class to its rarest
+_BANDS = "Lines are means over runs, and bands are 95% intervals."
+_LATE = "The lower row enlarges the second half."
+
+
+@dataclass(frozen=True)
+class _Row:
+    column: str
+    label: str
+    scale: float = 1
+    late: bool = False
+
+
+def _whole_and_late(column: str, label: str) -> list[_Row]:
+    return [_Row(column, label, 100), _Row(column, label, 100, late=True)]
+
+
+_ACCURACY = _whole_and_late("accuracy", "Test accuracy, %")
+
+
+def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
+    subject = grid.dataset, grid.recipe
+    by_model = {model: grid.of_model(model) for model in grid.models}
+    crowded = f" With over {_MOST_BANDS} lines, bands are left out."
+    bands = _BANDS + crowded * (len(grid.functions) > _MOST_BANDS)
+    yield Plot(
+        "curves_by_model",
+        subject,
+        f"Learning curves by model: {grid.title}",
+        f"{bands} {_LATE}",
+        partial(_curves, by_model, pens.functions, _ACCURACY),
+    )
+    if len(grid.models) > 1 or len(grid.functions) > _MOST_BANDS:
+        yield Plot(
+            "curves_by_function",
+            subject,
+            f"Learning curves by function: {grid.title}",
+            f"{_BANDS} {_LATE}",
+            partial(
+                _curves, {f: grid.of_function(f) for f in grid.functions}, pens.models, _ACCURACY
+            ),
+        )
+    counts = study.used(grid.dataset, "test_counts")
+    if max(counts) > _IMBALANCE * min(counts):
+        rows = _whole_and_late("balanced_accuracy", "Balanced accuracy, %")
+        yield Plot(
+            "balanced_accuracy",
+            subject,
+            f"Balanced accuracy: {grid.title}",
+            f"The classes differ in size, and here each counts the same. {bands} {_LATE}",
+            partial(_curves, by_model, pens.functions, rows),
+        )
+    rows = [_Row("aleatoric", "Aleatoric, nats"), _Row("epistemic", "Epistemic, nats")]
+    yield Plot(
+        "uncertainty",
+        subject,
+        f"Aleatoric and epistemic uncertainty: {grid.title}",
+        "Means over the test set. Aleatoric is the mean entropy of the sampled predictions, and "
+        f"epistemic is their disagreement, which a model without a posterior lacks. {bands}",
+        partial(_curves, by_model, pens.functions, rows),
+    )
+
+
+def recipe_plots(study: Study, dataset: str, pens: Pens) -> Iterator[Plot]:
+    grids = study.grids_of(dataset)
+    if len(grids) < 2:
+        return
+    # Every recipe on one scale: a panel for each, and one model to keep the lines few.
+    model = max(study.models, key=lambda m: sum(len(grid.of_model(m)) for grid in grids))
+    lines = {grid.recipe: grid.of_model(model) for grid in grids if model in grid.models}
+    yield Plot(
+        "recipes",
+        (dataset,),
+        f"Recipes compared: {dataset}, {model}",
+        f"Validation labels are counted. {_BANDS} {_LATE}",
+        partial(_curves, lines, pens.functions, _ACCURACY, "n_labels"),
+    )
+
+
+def _curves(
+    stacks: Mapping[str, Mapping[str, Runs]],
+    pens: Mapping[str, Pen],
+    rows: list[_Row],
+    axis: str = "n_train",
+) -> Figure:
+    legend = {name: pens[name] for lines in stacks.values() for name in lines}
+    x_label = "Training labels" if axis == "n_train" else "All labels"
+    figure, axes = panels(list(stacks), [row.label for row in rows], x_label, legend)
+    every = [c[axis] for lines in stacks.values() for runs in lines.values() for c in runs.values()]
+    first, last = min(labels[0] for labels in every), max(labels[-1] for labels in every)
+    for position, row in enumerate(rows):
+        start = (first + last) / 2 if row.late else first
+        seen = []
+        for stack, lines in zip(axes, stacks.values(), strict=True):
+            panel = stack[position]
+            for name, runs in lines.items():
+                labels, mean, half = mean_curve(runs, row.column, axis)
+                mean = mean * row.scale
+                marker = "o" if len(labels) == 1 else ""
+                panel.plot(labels, mean, marker=marker, markersize=3, **pens[name])
+                if half is not None and len(lines) <= _MOST_BANDS:
+                    band = mean - half * row.scale, mean + half * row.scale
+                    panel.fill_between(labels, *band, color=pens[name]["color"], alpha=0.13, lw=0)
+                if len(labels) and labels[-1] >= start:
+                    seen += [mean[labels >= start], np.interp([start], labels, mean)]
+        # The range follows the means: with few runs, the bands would flatten them.
+        heights = np.concatenate([[], *seen])
+        heights = heights[np.isfinite(heights)]
+        limits = padded(heights.min(), heights.max()) if len(heights) else (0, 1)
+        for stack in axes:
+            stack[position].set(xlim=(start, last) if last > start else padded(last, last))
+            stack[position].set(ylim=limits)
+    return figure

@@ -1,0 +1,158 @@
+"""A study's folder, read into the shapes that tables and figures need."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from balearn.data.prepared import Prepared, load_prepared
+from balearn.study.errors import InputError
+from balearn.study.storage import read_json, read_table
+
+KEYS = ["dataset", "recipe", "model", "function", "run"]
+
+Curve = dict[str, np.ndarray]  # one cell: each column of the results, by round
+Runs = dict[int, Curve]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The finished cells of one dataset under one recipe, in the order of the settings."""
+
+    dataset: str
+    recipe: str
+    title: str
+    thresholds: tuple[float, ...]
+    models: list[str]
+    functions: list[str]
+    pairs: dict[tuple[str, str], Runs]  # by (model, function)
+
+    def rows(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table[(table["dataset"] == self.dataset) & (table["recipe"] == self.recipe)]
+
+    def of_model(self, model: str) -> dict[str, Runs]:
+        return {function: runs for (m, function), runs in self.pairs.items() if m == model}
+
+    def of_function(self, function: str) -> dict[str, Runs]:
+        return {model: runs for (model, f), runs in self.pairs.items() if f == function}
+
+
+class Study:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.record = read_json(self._existing("study.json"))
+        self.settings: dict[str, Any] = self.record["settings"]
+        self.datasets: dict[str, Any] = {info["name"]: info for info in self.record["datasets"]}
+        self.models: dict[str, Any] = self.record["models"]
+        self.functions: dict[str, Any] = self.record["functions"]
+        self.recipes: dict[str, Any] = self.record["recipes"]
+        self.protocols = {(p["dataset"], p["recipe"]): p for p in self.record["protocols"]}
+        self.random = first_with_base(self.functions, "random")
+        self.classical = first_with_base(self.models, "classical")
+
+    def _existing(self, name: str) -> Path:
+        if not (self.folder / name).is_file():
+            raise InputError(f"{self.folder} has no {name}: run the study before its report")
+        return self.folder / name
+
+    def _read(self, name: str) -> pd.DataFrame:
+        table, _ = read_table(self._existing(f"{name}.parquet"))
+        return table.to_pandas(strings_to_categorical=True, use_threads=False)
+
+    @cached_property
+    def acquired(self) -> pd.DataFrame:
+        return self._read("acquired")
+
+    @cached_property
+    def reliability(self) -> pd.DataFrame:
+        return self._read("reliability")
+
+    @cached_property
+    def timing(self) -> pd.DataFrame:
+        return self._read("timing")
+
+    @cached_property
+    def searches(self) -> dict[tuple[str, str], dict[int, pd.DataFrame]]:
+        """The trials of each search in order, by (dataset, model) and then by size."""
+        trials = self._read("trials")
+        if trials.empty:
+            return {}
+        trials = trials.sort_values(["size", "trial"])
+        found = dict(list(trials.groupby(["dataset", "model"], observed=True)))
+        return {
+            (dataset, model): {int(n): rows for n, rows in found[dataset, model].groupby("size")}
+            for dataset in self.datasets
+            for model in self.models
+            if (dataset, model) in found
+        }
+
+    @cached_property
+    def grids(self) -> list[Grid]:
+        cells = _split_into_curves(self._read("results"))
+        grids = []
+        for dataset, info in self.datasets.items():
+            thresholds = self.settings["report"]["thresholds"] or info["thresholds"]
+            for recipe in self.recipes:
+                pairs = {
+                    (model, function): runs
+                    for model in self.models
+                    for function in self.functions
+                    if (runs := cells.get((dataset, recipe, model, function)))
+                }
+                if pairs:
+                    grid = Grid(
+                        dataset,
+                        recipe,
+                        title=dataset if len(self.recipes) == 1 else f"{dataset}, {recipe} recipe",
+                        thresholds=tuple(sorted(set(thresholds))),
+                        models=_among(self.models, (model for model, _ in pairs)),
+                        functions=_among(self.functions, (function for _, function in pairs)),
+                        pairs=pairs,
+                    )
+                    grids.append(grid)
+        return grids
+
+    def grids_of(self, dataset: str) -> list[Grid]:
+        return [grid for grid in self.grids if grid.dataset == dataset]
+
+    def used(self, dataset: str, field: str) -> list[Any]:
+        """A field that has a value per class, for the classes in this study."""
+        info = self.datasets[dataset]
+        return [info[field][position] for position in info["used_classes"]]
+
+    def prepared(self, dataset: str) -> Prepared | None:
+        """The images, unless the folder was copied without them."""
+        path = self.folder / self.datasets[dataset]["prepared"]
+        return load_prepared(path) if path.exists() else None
+
+
+def first_with_base(entries: dict[str, Any], base: str) -> str | None:
+    """The entry called `base`, or else its first variant."""
+    names = [name for name, entry in entries.items() if entry["base"] == base]
+    return base if base in names else next(iter(names), None)
+
+
+def best_trial(trials: pd.DataFrame) -> pd.Series | None:
+    scored = trials[trials["brier"].notna()]
+    return None if scored.empty else scored.loc[scored["brier"].idxmin()]
+
+
+def _among(order: Iterable[str], present: Iterable[str]) -> list[str]:
+    wanted = set(present)
+    return [name for name in order if name in wanted]
+
+
+def _split_into_curves(results: pd.DataFrame) -> dict[tuple[str, ...], Runs]:
+    if results.empty:
+        return {}
+    numbers = results.drop(columns=KEYS).select_dtypes(exclude="category")
+    columns = {name: numbers[name].to_numpy(float, na_value=np.nan) for name in numbers}
+    cells: dict[tuple[str, ...], Runs] = {}
+    for (*pair, run), rows in sorted(results.groupby(KEYS, observed=True).indices.items()):
+        rows = rows[np.argsort(columns["round"][rows])]
+        cells.setdefault(tuple(pair), {})[int(run)] = {n: c[rows] for n, c in columns.items()}
+    return cells

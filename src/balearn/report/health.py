@@ -1,0 +1,91 @@
+"""Signs that a result should not be taken at face value."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from balearn.report.folder import Curve, Grid, Study, best_trial
+from balearn.report.wording import listing, percent, plural
+
+_NO_VARIANCE = 1e-5  # nats of mutual information; float32's rounding alone gives about 1e-7
+_EDGE = 0.05  # of a range, on the scale that it was searched on
+
+
+def warnings(study: Study, dataset: str) -> list[str]:
+    grids = study.grids_of(dataset)
+    return [
+        *(warning for grid in grids for warning in _collapsed(study, grid)),
+        *(warning for grid in grids for warning in _without_variance(study, grid)),
+        *_searches(study, dataset),
+    ]
+
+
+def _collapsed(study: Study, grid: Grid) -> Iterator[str]:
+    # Balanced accuracy, since always guessing a common class can have a high plain accuracy.
+    chance = 1 / max(np.count_nonzero(study.used(grid.dataset, "test_counts")), 2)
+    error = (chance * (1 - chance) / study.datasets[grid.dataset]["test_size"]) ** 0.5
+    limit = chance + min(max(2 * error, chance / 10), (1 - chance) / 4)
+    if rounds := _count(grid, grid.models, lambda curve: curve["balanced_accuracy"] <= limit):
+        yield (
+            f"{grid.title}: {plural(sum(rounds.values()), 'round')} collapsed to chance, with a "
+            f"balanced accuracy of {percent(limit)}% or less: {_where(rounds)}. They count in "
+            "every result."
+        )
+
+
+def _without_variance(study: Study, grid: Grid) -> Iterator[str]:
+    models = [model for model in grid.models if study.models[model]["bayesian"]]
+    if rounds := _count(grid, models, lambda curve: curve["epistemic"] < _NO_VARIANCE):
+        count = plural(sum(rounds.values()), "round")
+        yield (
+            f"{grid.title}: the posterior had no variance in {count}: {_where(rounds)}. Its "
+            "samples agree, so a score of their disagreement is noise."
+        )
+
+
+def _count(
+    grid: Grid, models: list[str], is_bad: Callable[[Curve], np.ndarray]
+) -> dict[tuple[str, str], int]:
+    counts = {
+        pair: sum(int(is_bad(curve).sum()) for curve in runs.values())
+        for pair, runs in grid.pairs.items()
+        if pair[0] in models
+    }
+    return {pair: count for pair, count in counts.items() if count}
+
+
+def _where(rounds: dict[tuple[str, str], int]) -> str:
+    worst = sorted(rounds.items(), key=lambda item: -item[1])
+    return listing((f"{model} with {function} ({n:,})" for (model, function), n in worst), most=6)
+
+
+def _searches(study: Study, dataset: str) -> Iterator[str]:
+    for model, entry in study.models.items():
+        edges: dict[tuple[str, str], list[str]] = {}
+        for size, trials in study.searches.get((dataset, model), {}).items():
+            if (best := best_trial(trials)) is None:
+                yield f"{dataset}: every trial of the search for {model} at size {size:,} failed."
+                continue
+            for name, space in entry["space"].items():
+                if side := _edge(best[name], space):
+                    edges.setdefault((name, side), []).append(str(size))
+        if edges:
+            places = (
+                f"{name} near the {side} (size {listing(sizes)})"
+                for (name, side), sizes in edges.items()
+            )
+            yield (
+                f"{dataset}: the search for {model} ended at the edge of its range, so better "
+                f"values may lie outside it: {'; '.join(places)}."
+            )
+
+
+def _edge(value: float, space: dict[str, Any]) -> str | None:
+    """Choices are not judged: in a list of four, half are at an edge."""
+    if space["kind"] == "choice" or space["low"] == space["high"]:
+        return None
+    values = np.array([space["low"], value, space["high"]], dtype=float)
+    low, middle, high = np.log(values) if space["kind"] == "log" else values
+    position = (middle - low) / (high - low)
+    return "bottom" if position < _EDGE else "top" if position > 1 - _EDGE else None

@@ -1,0 +1,39 @@
+"""The published figures, and which parts of a study may be set beside them."""
+
+import csv
+from importlib.resources import files
+from typing import Any
+
+from balearn.report.folder import Grid, Study
+
+THESIS = (
+    "Michal Belák, Active learning for Bayesian neural networks in image classification, "
+    "master thesis, Charles University"
+)
+SLIDES = "Gal, Islam and Ghahramani, Deep Bayesian Active Learning with Image Data (2017)"
+
+_ALIASES = {"variation_ratios": "least_confident"}
+
+
+def read(name: str, **wanted: str) -> list[dict[str, str]]:
+    """The rows of a file in reference/ that have the wanted values."""
+    text = (files("balearn.report") / "reference" / f"{name}.csv").read_text(encoding="utf-8")
+    return [row for row in csv.DictReader(text.splitlines()) if wanted.items() <= row.items()]
+
+
+def source(study: Study, grid: Grid, recipe: str) -> str | None:
+    """The published dataset on which `grid` follows `recipe`, with its classes and its trunk."""
+    info = study.datasets[grid.dataset]
+    matches = (
+        info["source"] in ("mnist", "cifar10")
+        and published_name(study.recipes, grid.recipe) == recipe
+        and len(info["used_classes"]) == len(info["classes"])
+        and study.protocols[grid.dataset, grid.recipe]["trunk"] == info["trunk"]
+    )
+    return info["source"] if matches else None
+
+
+def published_name(entries: dict[str, Any], name: str) -> str | None:
+    """What the sources call a model, function or recipe. A user's variant is not theirs."""
+    own, base = (_ALIASES.get(n, n) for n in (name, entries[name]["base"]))
+    return base if own == base else None

@@ -1,0 +1,216 @@
+"""How accurate and how well calibrated each pair became, alone and beside the published values."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from balearn.report import published
+from balearn.report.curves import Reach, reach
+from balearn.report.folder import Curve, Grid, Runs, Study
+from balearn.report.statistics import Estimate, estimate
+from balearn.report.tables.table import NOTHING, Block, Entry, Table, shown, spread, with_interval
+from balearn.report.wording import level, percent, plural, whole
+
+PAIR = ["dataset", "recipe", "model", "function"]
+_SLIDES_LABELS = 1000
+_PARTLY = "“3 of 5” means that only 3 of 5 runs got there, so there is no mean."
+
+
+def labels_to_accuracy(study: Study) -> Table:
+    table = Table(
+        "labels_to_accuracy",
+        "Labels to reach each accuracy",
+        "Mean labels at the first round that reaches the test accuracy, with the 95% interval over "
+        f"runs. Bold is the fewest for that model, which is not a test. {_PARTLY}",
+        [*PAIR, "accuracy", *with_interval("training_labels"), "all_labels", "reached", "runs"],
+    )
+    for grid in study.grids:
+        for pair, runs in grid.pairs.items():
+            for threshold in grid.thresholds:
+                found, total = reach(runs, threshold), reach(runs, threshold, "n_labels").labels
+                counts = *spread(found.labels), total and total.mean, found.reached, found.runs
+                table.record(grid.dataset, grid.recipe, *pair, threshold, *counts)
+        views = {"n_train": "training labels"}
+        if study.protocols[grid.dataset, grid.recipe]["validation"]:
+            views["n_labels"] = "all labels, validation included"
+        for axis, name in views.items():
+            header = ["Model", "Function", *map(level, grid.thresholds)]
+            block = table.block(grid.dataset, f"{grid.title}, {name}", header, 2)
+            for model in grid.models:
+                _add_reaches(block, study, grid, model, axis)
+    return table
+
+
+def _add_reaches(block: Block, study: Study, grid: Grid, model: str, axis: str) -> None:
+    functions = grid.of_model(model)
+    rows = {f: [reach(runs, t, axis) for t in grid.thresholds] for f, runs in functions.items()}
+    fewest = [
+        min((found.labels.mean for found in column if found.labels), default=None)
+        for column in zip(*rows.values(), strict=True)
+    ]
+    for function, row in rows.items():
+        entries = (
+            replace(_reach_entry(found), strong=len(rows) > 1 and _mean(found.labels) == least)
+            for found, least in zip(row, fewest, strict=True)
+        )
+        block.add(model, _name(study, function, functions[function]), *entries)
+
+
+def _mean(value: Estimate | None) -> float:
+    return np.nan if value is None else value.mean
+
+
+def _reach_entry(found: Reach) -> Entry:
+    if found.labels is None:
+        return Entry(f"{found.reached} of {found.runs}")
+    return shown(found.labels, whole, least=0)
+
+
+def _name(study: Study, function: str, runs: Runs) -> Entry:
+    finished = len(runs) == study.settings["runs"]
+    return Entry(function, "" if finished else f"{plural(len(runs), 'run')} finished")
+
+
+def beside_thesis(study: Study) -> Table:
+    table = Table(
+        "beside_thesis",
+        "Beside the thesis",
+        "Training labels to reach each accuracy: our mean with its 95% interval, and the mean of 5 "
+        f"runs from Tables 5.3 to 5.6 of the thesis, where N/A is not reached by 5,000. {_PARTLY}",
+        [*PAIR, "accuracy", *with_interval("ours"), "reached", "runs", "thesis", "ratio"],
+    )
+    for grid in study.grids:
+        if (source := published.source(study, grid, "thesis")) is None:
+            continue
+        theirs: dict[tuple[str | None, ...], dict[float, int | None]] = defaultdict(dict)
+        for row in published.read("thesis-labels-to-accuracy", dataset=source):
+            count = int(row["training_labels"]) if row["training_labels"] else None
+            theirs[row["model"], row["function"]][float(row["accuracy"])] = count
+        thresholds = sorted({threshold for counts in theirs.values() for threshold in counts})
+        header = ["Model", "Function", "Source", *map(level, thresholds)]
+        block = table.block(grid.dataset, grid.title, header, 3)
+        for (model, function), runs in grid.pairs.items():
+            their_model = published.published_name(study.models, model)
+            counts = theirs.get((their_model, published.published_name(study.functions, function)))
+            if counts is None:
+                continue
+            ours = [reach(runs, threshold) for threshold in thresholds]
+            row_of_theirs = [counts.get(threshold) for threshold in thresholds]
+            for threshold, found, count in zip(thresholds, ours, row_of_theirs, strict=True):
+                ratio = _mean(found.labels) / count if count else None
+                values = *spread(found.labels), found.reached, found.runs, count, ratio
+                table.record(grid.dataset, grid.recipe, model, function, threshold, *values)
+            block.add(model, _name(study, function, runs), "ours", *map(_reach_entry, ours))
+            block.add("", "", "thesis", *(whole(n) if n else "N/A" for n in row_of_theirs))
+    return table
+
+
+def beside_slides(study: Study) -> Table:
+    table = Table(
+        "beside_slides",
+        "Beside the slides",
+        "Test error in percent at 1,000 training labels: our mean with its 95% interval, and the "
+        "slides' value. Their variation ratios are least_confident here.",
+        [*PAIR, *with_interval("error_percent"), "runs", "slides_error_percent"],
+    )
+    for grid in study.grids:
+        if published.source(study, grid, "gal2017") != "mnist":
+            continue
+        theirs = {
+            row["method"]: row for row in published.read("gal2017-mnist-error-at-1000-labels")
+        }
+        block = table.block(grid.dataset, grid.title, ["Model", "Function", "Ours", "Slides"], 2)
+        for (model, function), runs in grid.pairs.items():
+            their_function = published.published_name(study.functions, function) or ""
+            is_theirs = published.published_name(study.models, model) in ("mcdo", "mcdo_full")
+            row = theirs.get(their_function) if is_theirs else None
+            value = float(row["test_error_percent"]) if row else None
+            error = _error_at(runs, _SLIDES_LABELS)
+            in_percent = (None if end is None else 100 * end for end in spread(error))
+            table.record(grid.dataset, grid.recipe, model, function, *in_percent, len(runs), value)
+            ours = shown(error, percent, least=0) if error else Entry("–", "not run to 1,000")
+            block.add(model, function, ours, NOTHING if value is None else f"{value:.2f}")
+        for method, row in theirs.items():
+            if row["kind"] != "active":
+                block.add(row["kind"], method, NOTHING, f"{float(row['test_error_percent']):.2f}")
+    return table
+
+
+def _error_at(runs: Runs, labels: int) -> Estimate | None:
+    curves = runs.values()
+    if not all(curve["n_train"][0] <= labels <= curve["n_train"][-1] for curve in curves):
+        return None
+    return estimate([1 - np.interp(labels, c["n_train"], c["accuracy"]) for c in curves])
+
+
+def last_round(study: Study) -> Table:
+    fractions, losses = ["accuracy", "balanced_accuracy"], ["nll", "brier", "ece"]
+    table = Table(
+        "last_round",
+        "At the last round",
+        "Means on the test set, with 95% intervals over runs. Balanced accuracy is the mean of "
+        "each class's accuracy.",
+        [*PAIR, "runs", "training_labels", "all_labels"]
+        + [column for name in fractions for column in with_interval(name)]
+        + losses,
+    )
+    header = ["Model", "Function", "Training labels", "Accuracy, %", "Balanced, %"]
+    for grid in study.grids:
+        block = table.block(grid.dataset, grid.title, [*header, "NLL", "Brier", "ECE"], 2)
+        for (model, function), runs in grid.pairs.items():
+            last = {
+                column: estimate([curve[column][-1] for curve in runs.values()])
+                for column in ["n_train", "n_labels", *fractions, *losses]
+            }
+            table.record(
+                *(grid.dataset, grid.recipe, model, function, len(runs)),
+                *(last["n_train"].mean, last["n_labels"].mean),
+                *(value for column in fractions for value in spread(last[column])),
+                *(last[column].mean for column in losses),
+            )
+            block.add(
+                *(model, _name(study, function, runs), whole(last["n_train"].mean)),
+                *(shown(last[column], percent, least=0, most=1) for column in fractions),
+                *(f"{last[column].mean:.3f}" for column in losses),
+            )
+    return table
+
+
+def calibration(study: Study) -> Table:
+    measures = [
+        column for name in ("gap_pool", "gap_test", "ece") for column in with_interval(name)
+    ]
+    table = Table(
+        "calibration",
+        "Calibration",
+        "The gap is the mean absolute difference between mean uncertainty (1 − top probability) "
+        "and test error, over all rounds and functions. The thesis takes uncertainty from the pool "
+        "and calls this expected calibration error. ECE here is the usual one, in 15 bins on the "
+        "test set. Intervals are 95%, over runs.",
+        ["dataset", "recipe", "model", *measures, "thesis_gap_pool"],
+    )
+    for grid in study.grids:
+        source = published.source(study, grid, "thesis")
+        rows = published.read("thesis-calibration-gap", dataset=source) if source else []
+        theirs: dict[str | None, float] = {row["model"]: float(row["gap"]) for row in rows}
+        header = ["Model", "Gap, pool", "Gap, test set", "ECE"] + ["Thesis, pool"] * bool(theirs)
+        block = table.block(grid.dataset, grid.title, header, 1)
+        for model in grid.models:
+            by_run = defaultdict(list)
+            for runs in grid.of_model(model).values():
+                for run, curve in runs.items():
+                    by_run[run].append(_miscalibration(curve))
+            means = [np.ma.masked_invalid(np.hstack(r)).mean(axis=1) for r in by_run.values()]
+            ours = [estimate(column) for column in np.ma.array(means).filled(np.nan).T]
+            gap = theirs.get(published.published_name(study.models, model))
+            table.record(grid.dataset, grid.recipe, model, *sum(map(spread, ours), ()), gap)
+            entries = [shown(value, "{:.4f}".format, least=0) for value in ours]
+            block.add(model, *entries, *[Entry(f"{gap:g}") if gap else NOTHING] * bool(theirs))
+    return table
+
+
+def _miscalibration(curve: Curve) -> np.ndarray:
+    """[3, rounds]. A round that emptied the pool has no pool uncertainty."""
+    gaps = (abs(curve[f"{s}_uncertainty"] - (1 - curve["accuracy"])) for s in ("pool", "test"))
+    return np.array([*gaps, curve["ece"]])

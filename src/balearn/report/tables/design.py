@@ -1,0 +1,130 @@
+"""What the study was run on: datasets, networks, labels, searches and the cost of a batch."""
+
+from balearn.report import published
+from balearn.report.folder import Study, best_trial
+from balearn.report.tables.table import NOTHING, Entry, Table
+from balearn.report.wording import whole
+
+_TASKS = {
+    "train_32": "Train, batch 32",
+    "train_128": "Train, batch 128",
+    "predict_32": "Predict, batch 32",
+}
+
+
+def datasets(study: Study) -> Table:
+    table = Table(
+        "datasets",
+        "Datasets",
+        "Images are height × width × channels, as the networks see them.",
+        ["dataset", "height", "width", "channels", "classes", "training_images", "test_images"],
+    )
+    block = table.block(None, "", ["Dataset", "Image", "Classes", "Training", "Test"], 1)
+    for name, info in study.datasets.items():
+        channels, height, width = info["shape"]
+        counts = len(info["used_classes"]), sum(study.used(name, "train_counts")), info["test_size"]
+        table.record(name, height, width, channels, *counts)
+        block.add(name, f"{height} × {width} × {channels}", *map(whole, counts))
+    return table
+
+
+def networks(study: Study) -> Table:
+    names = ["dataset", "recipe", "model", "trunk"]
+    counts = ["weights", "uncertainty_weights", "convolutions", "linear_layers"]
+    table = Table(
+        "networks",
+        "Networks",
+        "Uncertainty weights are what a posterior learns beside the weights themselves.",
+        names + counts,
+    )
+    header = [column.replace("_", " ").capitalize() for column in table.columns]
+    block = table.block(None, "", header, len(names))
+    for network in study.record["networks"]:
+        table.record(*(network[column] for column in table.columns))
+        sizes = (NOTHING if network[c] is None else whole(network[c]) for c in counts)
+        block.add(*(network[column] for column in names), *sizes)
+    return table
+
+
+def label_counts(study: Study) -> Table:
+    counts = ["pool_size", "initial", "training_labels", "validation", "all_labels"]
+    table = Table(
+        "label_counts",
+        "Every label counted",
+        "Training and all labels are those of the longest run. The search saw its labels once for "
+        "all runs, and they are in no other count. A pretrained trunk has learned from other data.",
+        ["dataset", "recipe", "trunk", "pretrained", *counts, "search_labels"],
+    )
+    header = ["Dataset", "Recipe", "Trunk", "Pool", "Initial", "Training", "Validation", "All"]
+    block = table.block(None, "", [*header, "Seen by the search"], 3)
+    for grid in study.grids:
+        protocol = study.protocols[grid.dataset, grid.recipe]
+        curves = [curve for runs in grid.pairs.values() for curve in runs.values()]
+        values = protocol | {
+            "training_labels": max(int(curve["n_train"][-1]) for curve in curves),
+            "all_labels": max(int(curve["n_labels"][-1]) for curve in curves),
+        }
+        table.record(*(values[column] for column in table.columns))
+        trunk = Entry(protocol["trunk"], "pretrained" if protocol["pretrained"] else "")
+        numbers = (whole(values[column]) for column in [*counts, "search_labels"])
+        block.add(grid.dataset, grid.recipe, trunk, *numbers)
+    return table
+
+
+def search(study: Study) -> Table:
+    names = list(dict.fromkeys(n for _, m in study.searches for n in study.models[m]["space"]))
+    table = Table(
+        "search",
+        "Hyperparameters chosen",
+        "The trial with the lowest validation Brier score, at each size of training set.",
+        ["dataset", "model", "size", "trials", "failed", "brier", *names],
+    )
+    for (dataset, model), sizes in study.searches.items():
+        own = list(study.models[model]["space"])
+        header = ["Size", "Trials", "Failed", "Brier", *own]
+        block = table.block(dataset, f"{dataset}, {model}", header, 0)
+        for size, trials in sizes.items():
+            counts = size, len(trials), int((trials["status"] != "ok").sum())
+            best = best_trial(trials)
+            values = {} if best is None else {name: best.get(name) for name in ["brier", *own]}
+            table.record(dataset, model, *counts, *map(values.get, ["brier", *names]))
+            block.add(*map(whole, counts), *(_short(values.get(n)) for n in ["brier", *own]))
+    return table
+
+
+def _short(value: object) -> Entry:
+    if value is None:
+        return NOTHING
+    return Entry(f"{value:.3g}" if isinstance(value, float) else str(value))
+
+
+def timing(study: Study) -> Table:
+    columns = ["dataset", "model", "task", "mean_ms", "std_ms", "batches", "device"]
+    table = Table(
+        "timing",
+        "Time per batch",
+        "Milliseconds, mean ± deviation over the batches. The thesis's times, where they apply, "
+        "were taken on a Tesla V100.",
+        [*columns, "thesis_v100_ms"],
+    )
+    measured = {(r["dataset"], r["model"], r["task"]): r for r in study.timing.to_dict("records")}
+    for dataset in study.datasets:
+        header = ["Model", "Device", "Batches", *_TASKS.values()]
+        block = table.block(dataset, dataset, header, 2)
+        sources = {published.source(study, grid, "thesis") for grid in study.grids_of(dataset)}
+        thesis = {
+            row["model"]: row
+            for row in published.read("thesis-timing-v100-ms")
+            if row["dataset"] in sources
+        }
+        for model in study.models:
+            rows = {task: row for task in _TASKS if (row := measured.get((dataset, model, task)))}
+            theirs = thesis.get(published.published_name(study.models, model) or "", {})
+            entries = dict.fromkeys(_TASKS, NOTHING)
+            for task, row in rows.items():
+                table.record(*map(row.get, columns), float(theirs[task]) if theirs else None)
+                text = f"{row['mean_ms']:,.2f} ± {row['std_ms']:,.2f}"
+                entries[task] = Entry(text, f"thesis {theirs[task]}" if theirs else "")
+            if first := next(iter(rows.values()), None):
+                block.add(model, first["device"], whole(first["batches"]), *entries.values())
+    return table

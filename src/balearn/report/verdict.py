@@ -1,0 +1,142 @@
+"""The answers to the study's questions, in plain sentences."""
+
+from dataclasses import dataclass
+
+from balearn.report.comparisons import Finding, GainSplit, findings, gain_splits
+from balearn.report.folder import Grid, Study
+from balearn.report.statistics import MOST_RUNS
+from balearn.report.wording import AXES, interval, level, listing, plural, points, whole
+
+_MOST_THRESHOLDS = 4  # the highest ones; the table has them all
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    scope: str  # the recipe, when the study has several
+    headline: str
+    details: str = ""
+
+
+def verdict(study: Study, dataset: str) -> list[Answer]:
+    found = findings(study, dataset)
+    grids = study.grids_of(dataset)
+    answers = []
+    for question, ask in (("function", _functions), ("model", _models)):
+        for grid in grids:
+            own = [f for f in found if f.comparison.grid is grid]
+            scope = f"{grid.recipe} recipe" if len(study.recipes) > 1 else ""
+            answers.append(ask(study, scope, [f for f in own if f.comparison.question == question]))
+    if recipes := [finding for finding in found if finding.comparison.question == "recipe"]:
+        answers.append(_recipes(recipes, gain_splits(study, dataset)))
+    return answers
+
+
+def _functions(study: Study, scope: str, found: list[Finding]) -> Answer:
+    question = "Does each function beat random choice?"
+    if found:
+        return Answer(question, scope, _outcomes(found, "random choice"), _details(found))
+    if study.random is None or len(study.functions) == 1:
+        reason = "Not tested: that takes random and another function."
+    else:
+        reason = "Not tested: no run has finished with both random and another function."
+    return Answer(question, scope, reason)
+
+
+def _models(study: Study, scope: str, found: list[Finding]) -> Answer:
+    question = "Does being Bayesian help?"
+    if found:
+        return Answer(question, scope, _outcomes(found, f"{study.classical}"), _details(found))
+    if study.classical is None or not any(model["bayesian"] for model in study.models.values()):
+        reason = "Not tested: that takes classical and a Bayesian model."
+    else:
+        reason = "Not tested: no run has finished with both classical and a Bayesian model."
+    return Answer(question, scope, reason)
+
+
+def _recipes(found: list[Finding], splits: list[GainSplit]) -> Answer:
+    headline = _outcomes(found, f"the {found[0].comparison.baseline} recipe")
+    details = [_details(found)]
+    if splits:
+        best = max(splits, key=lambda split: split.total.mean)
+        details.append(
+            f"{best.grid.recipe} with {best.function} differs from {best.baseline} with random "
+            f"choice by {points(best.total.mean)} points: {points(best.from_recipe.mean)} from the "
+            f"recipe and {points(best.from_choice.mean)} from the choice of images."
+        )
+    return Answer("Does the recipe matter?", "", headline, " ".join(filter(None, details)))
+
+
+def _outcomes(found: list[Finding], baseline: str) -> str:
+    names: dict[str, list[str]] = {"better": [], "worse": [], "cannot tell": []}
+    for finding in sorted(found, key=lambda finding: -finding.comparison.gain.mean):
+        names[finding.outcome].append(finding.comparison.candidate)
+    better, worse, unsure = names.values()
+    sentences = []
+    if better:
+        sentences.append(f"{listing(better)} {'beats' if len(better) == 1 else 'beat'} {baseline}.")
+    if worse:
+        verb = "is" if len(worse) == 1 else "are"
+        sentences.append(f"{listing(worse)} {verb} worse than {baseline}.")
+    if unsure:
+        verb = "differs" if len(unsure) == 1 else "differ"
+        sentences.append(f"We cannot tell whether {listing(unsure)} {verb} from {baseline}.")
+    return " ".join(sentences)
+
+
+def _details(found: list[Finding]) -> str:
+    sentences = []
+    if winners := [finding.comparison for finding in found if finding.outcome == "better"]:
+        best = max(winners, key=lambda comparison: comparison.gain.mean)
+        sentences.append(
+            f"{best.candidate} gains {'most, ' * (len(winners) > 1)}{points(best.gain.mean)[1:]} "
+            f"points of mean accuracy (95% interval {interval(best.gain, points)})."
+        )
+        savings = [
+            f"{'at least ' * saving.at_least}{whole(saving.labels)} at {level(threshold)}"
+            for threshold in best.grid.thresholds
+            if (saving := best.saving(threshold)) and (saving.labels > 0 or not saving.at_least)
+        ][-_MOST_THRESHOLDS:]
+        if savings:
+            sentences.append(f"{AXES[best.axis].capitalize()} saved: {listing(savings)}.")
+    if unsure := [finding for finding in found if finding.outcome == "cannot tell"]:
+        sentences.append(_what_would_settle(unsure))
+    return " ".join(sentences)
+
+
+def _what_would_settle(unsure: list[Finding]) -> str:
+    tested = [finding for finding in unsure if finding.comparison.gain.runs > 1]
+    if not tested:
+        return "One run shows nothing of how runs vary: a test takes at least 2, and 5 is usual."
+    tested.sort(key=lambda finding: finding.runs_needed or MOST_RUNS + 1)
+    counts = (
+        f"about {whole(f.runs_needed)} for {f.comparison.candidate}"
+        if f.runs_needed
+        else f"over {MOST_RUNS:,} for {f.comparison.candidate}"
+        for f in tested
+    )
+    return f"Runs that would probably settle it: {listing(counts, most=5)}."
+
+
+def conditions(study: Study, grid: Grid) -> str:
+    """What a grid's numbers rest on, beyond its training labels."""
+    protocol = study.protocols[grid.dataset, grid.recipe]
+    runs = len({run for runs in grid.pairs.values() for run in runs})
+    most = max(curve["n_train"][-1] for runs in grid.pairs.values() for curve in runs.values())
+    validation, searched = protocol["validation"], protocol["search_labels"]
+    sentences = [
+        f"{plural(runs, 'run')} to {whole(most)} training labels"
+        + (
+            f", which is {whole(most + validation)} with validation."
+            if validation
+            else ", with no validation set."
+        ),
+        f"The hyperparameter search saw {whole(searched)} labels."
+        if searched
+        else "There was no hyperparameter search.",
+    ]
+    if protocol["pretrained"]:
+        sentences.append(
+            f"Pretraining was used: the trunk, {protocol['trunk']}, learned from other data."
+        )
+    return " ".join(sentences)

@@ -1,0 +1,53 @@
+"""Numbers and lists as the report writes them."""
+
+from collections.abc import Callable, Iterable
+from math import inf
+
+from balearn.report.curves import Span
+from balearn.report.statistics import Estimate
+
+AXES = {"n_train": "training labels", "n_labels": "labels, validation included"}
+
+
+def whole(value: float) -> str:
+    return f"{round(value):,}".replace("-", "−")
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.2f}".replace("-", "−")
+
+
+def points(fraction: float) -> str:
+    """A signed difference in accuracy, in percentage points."""
+    return f"{round(100 * fraction, 2) + 0:+.2f}".replace("-", "−")
+
+
+def level(threshold: float) -> str:
+    return f"{100 * threshold:g}%"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listing(names: Iterable[str], most: int = 25) -> str:
+    """`a`, `a and b`, `a, b and c`, and beyond `most` names, `a, b and 7 more`."""
+    items = list(names)
+    if len(items) > most:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def interval(
+    value: Estimate, write: Callable[[float], str], least: float = -inf, most: float = inf
+) -> str:
+    """`low to high`, cut to the values that can occur. Nothing for one run."""
+    if value.interval is None:
+        return ""
+    low, high = value.interval
+    return f"{write(max(low, least))} to {write(min(high, most))}"
+
+
+def label_range(span: Span, axis: str) -> str:
+    low, high = map(whole, span)
+    return f"{low} {AXES[axis]}" if low == high else f"{low} to {high} {AXES[axis]}"
