@@ -1,6 +1,7 @@
 """What every kind of user dataset is reduced to: labelled items in a training and a test set."""
 
 import math
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from balearn.data.files import composed
 from balearn.data.images import Shape
 from balearn.data.wording import counted, some_of
 from balearn.study.errors import InputError
@@ -31,6 +33,20 @@ class Item(NamedTuple):
     content: str  # a hash, equal for copies
 
 
+class Summary(NamedTuple):
+    """What describing a dataset needs, small enough to cache as JSON."""
+
+    classes: Sequence[str]
+    train_counts: Sequence[int]
+    test_counts: Sequence[int]
+    sizes: Sequence[Sequence[int]]  # height, width, and how many images have them
+    grey: bool
+    contents: str
+
+    def fingerprint(self, shape: Shape) -> str:
+        return digest([self.contents, shape])
+
+
 @dataclass(frozen=True)
 class Collection:
     classes: tuple[str, ...]
@@ -41,12 +57,26 @@ class Collection:
     notices: list[str]
     read: Callable[[str, Shape], np.ndarray]  # an item's pixels, by name
 
-    def counts(self, items: Iterable[Item]) -> tuple[int, ...]:
-        counts = Counter(item.label for item in items)
-        return tuple(counts[label] for label in self.classes)
+    def summary(self) -> Summary:
+        # Names count, because an index in the results stands for one. Where they all lie does not.
+        names = [item.name for item in (*self.train, *self.test)]
+        shared = os.path.commonprefix(names).rfind("/") + 1  # noqa: RUF071
+        contents = [
+            [(composed(item.name[shared:]), item.label, item.content) for item in items]
+            for items in (self.train, self.test)
+        ]
+        return Summary(
+            classes=self.classes,
+            train_counts=self._counts(self.train),
+            test_counts=self._counts(self.test),
+            sizes=sorted((*size, count) for size, count in self.sizes.items()),
+            grey=self.grey,
+            contents=digest(contents, 32),
+        )
 
-    def fingerprint(self, shape: Shape) -> str:
-        return digest([shape, self.train, self.test])
+    def _counts(self, items: Iterable[Item]) -> list[int]:
+        counts = Counter(item.label for item in items)
+        return [counts[label] for label in self.classes]
 
 
 def arrange(
@@ -63,7 +93,7 @@ def arrange(
         held_out = hold_out(items)
         train = [item for item in items if item.content not in held_out]
         test = [item for item in items if item.content in held_out]
-        notices.append(f"No test split was given, so {counted(len(test), 'image')} were held out.")
+        notices.append(f"No test split was given: held out {counted(len(test), 'image')}.")
     else:
         test_split = "test" if "test" in splits else "validation"
         train = [item for item in items if item.split != test_split]

@@ -4,7 +4,7 @@ import hashlib
 import os
 import unicodedata
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -94,17 +94,18 @@ class FileFacts:
                 write_json(self._store, {"files": self._known | self._current}, durable=False)
 
     def content_hash(self, name: str) -> str:
-        return self._fact(name, "hash", _hash_file)
+        return self.remember(name, "hash", _hash_file)
 
     def size(self, name: str) -> tuple[int, int]:
         """Upright height and width."""
-        height, width = self._fact(name, "size", images.measure)
+        height, width = self.remember(name, "size", images.measure)
         return height, width
 
     def is_grey(self, name: str) -> bool:
-        return self._fact(name, "grey", images.is_grey)
+        return self.remember(name, "grey", images.is_grey)
 
-    def _fact(self, name: str, key: str, find: Any) -> Any:
+    def remember(self, name: str, key: str, find: Callable[[Path], Any]) -> Any:
+        """`find` applied to a file, or what it gave last time. It must return a JSON value."""
         try:
             record = self._current.get(name) or self._look_up(name)
             if key not in record:

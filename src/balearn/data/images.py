@@ -92,8 +92,10 @@ def is_grey_array(pixels: np.ndarray) -> bool:
 
 def check_file(path: Path) -> None:
     """Refuse what is not worth opening."""
-    if not path.is_file():
+    if not path.exists():
         raise UnreadableImageError(path, "a broken link" if path.is_symlink() else "no such file")
+    if not path.is_file():
+        raise UnreadableImageError(path, "not a file")
     size = path.stat().st_size
     if size == 0:
         raise UnreadableImageError(path, "the file is empty")
@@ -160,13 +162,15 @@ def _eight_bit(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "u":
         return to_uint8(values, 0, 65535)
     values = np.nan_to_num(values, posinf=0, neginf=0)
-    return to_uint8(values, *value_range(float(values.min()), float(values.max())))
+    low, high = float(values.min()), float(values.max())
+    return to_uint8(values, *value_range(low, high, whole=values.dtype.kind == "i"))
 
 
-def value_range(low: float, high: float) -> tuple[float, float]:
+def value_range(low: float, high: float, *, whole: bool) -> tuple[float, float]:
     """Black and white for numbers whose type does not say: a usual range, or else their own."""
-    for white in (1, 255, 65535):
-        if low >= 0 and high <= white:
+    # A range that would crush the values into a few levels is not the one that was meant.
+    for least, white in ((0, 1), (0 if whole else 32, 255), (8192, 65535)):
+        if low >= 0 and least <= high <= white:
             return 0, white
     return low, high if high > low else low + 1
 

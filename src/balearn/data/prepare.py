@@ -11,7 +11,7 @@ from balearn.data.collection import Item
 from balearn.data.folders import skipped_notice
 from balearn.data.images import UnreadableImageError, resize
 from balearn.data.prepared import Writer
-from balearn.data.sources import collect
+from balearn.data.sources import collect, is_npz
 from balearn.data.wording import counted, printable, some_of
 from balearn.study import plugins
 from balearn.study.datasets import BUILT_IN, DatasetInfo
@@ -32,7 +32,7 @@ def prepare(info: DatasetInfo, path: Path) -> None:
         return
     source = Path(info.source)
     collection = collect(source)
-    if collection.fingerprint(info.shape) != info.fingerprint:
+    if collection.summary().fingerprint(info.shape) != info.fingerprint:
         raise InputError(f"{source} changed after the study was planned: run the study again")
     positions = {label: position for position, label in enumerate(info.classes)}
     skipped: list[str] = []
@@ -47,8 +47,7 @@ def prepare(info: DatasetInfo, path: Path) -> None:
                 yield _Example(printable(item.name), positions[item.label], pixels)
 
     train, test = examples(collection.train), examples(collection.test)
-    has_files = source.is_dir() or source.suffix.lower() != ".npz"
-    _write(path, info, train, test, collection.notices, skipped, keep_paths=has_files)
+    _write(path, info, train, test, collection.notices, skipped, keep_paths=not is_npz(source))
 
 
 def _built_in(info: DatasetInfo) -> tuple[Iterator[_Example], Iterator[_Example]]:

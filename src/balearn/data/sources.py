@@ -6,12 +6,19 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from balearn.data import defaults
-from balearn.data.collection import Collection
+from balearn.data.arrays import from_npz
+from balearn.data.collection import Collection, Summary
+from balearn.data.files import FileFacts
 from balearn.data.folders import from_folder
+from balearn.data.tables import from_table
 from balearn.data.wording import printable
 from balearn.study.datasets import BUILT_IN, DatasetInfo
 from balearn.study.errors import InputError, unknown_name
 from balearn.study.seeds import digest
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
+_NPZ_SUMMARY = "summary 1"  # count up when a change in the code would give another summary
 
 
 def describe(
@@ -24,31 +31,46 @@ def describe(
     if entry in BUILT_IN:
         return _describe_built_in(entry, image_size, max_side)
     path = _locate(entry, base)
-    collection = collect(path)
-    size = defaults.stored_size(collection.sizes, image_size, max_side)
-    shape = (1 if collection.grey else 3, *size)
-    train_counts, test_counts = map(collection.counts, (collection.train, collection.test))
-    initial, validation = defaults.split_sizes(train_counts)
+    summary = _summarise(path)
+    sizes = Counter({(height, width): count for height, width, count in summary.sizes})
+    shape = (1 if summary.grey else 3, *defaults.stored_size(sizes, image_size, max_side))
+    initial, validation = defaults.split_sizes(summary.train_counts)
     return DatasetInfo(
         name=printable(path.name if path.is_dir() else path.stem),
         source=str(path),
-        fingerprint=collection.fingerprint(shape),
+        fingerprint=summary.fingerprint(shape),
         shape=shape,
-        classes=collection.classes,
-        train_counts=train_counts,
-        test_counts=test_counts,
-        photographs=not collection.grey,
+        classes=tuple(summary.classes),
+        train_counts=tuple(summary.train_counts),
+        test_counts=tuple(summary.test_counts),
+        photographs=not summary.grey,
         trunk="small",
         initial=initial,
         validation=validation,
-        thresholds=defaults.thresholds(test_counts),
+        thresholds=defaults.thresholds(summary.test_counts),
     )
 
 
 def collect(path: Path) -> Collection:
     if path.is_dir():
         return from_folder(path)
-    raise InputError(f"{path} is not a folder")
+    if is_npz(path):
+        return from_npz(path)
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        return from_table(path)
+    advice = "; unpack it first" if path.suffix.lower() in _ARCHIVE_SUFFIXES else ""
+    raise InputError(f"the dataset {path} must be a folder, or a CSV, .xlsx or .npz file{advice}")
+
+
+def is_npz(path: Path) -> bool:
+    return path.suffix.lower() == ".npz" and not path.is_dir()
+
+
+def _summarise(path: Path) -> Summary:
+    if not is_npz(path):
+        return collect(path).summary()
+    with FileFacts(path.parent) as facts:  # so that the arrays are not loaded on every run
+        return Summary(*facts.remember(path.name, _NPZ_SUMMARY, lambda _: collect(path).summary()))
 
 
 def _describe_built_in(name: str, image_size: int | None, max_side: int) -> DatasetInfo:
@@ -68,9 +90,9 @@ def _locate(entry: str, base: Path) -> Path:
     path = (base / os.path.expanduser(entry)).absolute()  # noqa: PTH111 (which raises on ~typo)
     if os.path.exists(path):  # noqa: PTH110 (which raises on a name that is too long)
         return path.resolve() if path.name == ".." else path
-    if "/" not in entry and not path.suffix:
-        raise InputError(f"{unknown_name('dataset', entry, BUILT_IN)} ({path} does not exist)")
     beside = [each.name for each in path.parent.glob("*")]
-    nearest = get_close_matches(path.name, beside, n=1)
+    nearest = get_close_matches(path.name, beside, n=1, cutoff=0.75)
+    if not nearest and "/" not in entry and not path.suffix:
+        raise InputError(f"{unknown_name('dataset', entry, BUILT_IN)} ({path} does not exist)")
     hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
     raise InputError(f"the dataset {path} does not exist{hint}")

@@ -1,0 +1,155 @@
+"""Datasets given as arrays in an .npz file."""
+
+import hashlib
+import zipfile
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from balearn.data.collection import Collection, Item, arrange
+from balearn.data.files import composed
+from balearn.data.images import Shape, is_grey_array, resize, to_uint8, value_range
+from balearn.study.errors import InputError
+
+MAX_ARRAY_BYTES = 2**35  # once unpacked
+
+# Names of images and labels, in any case: Keras's, then MedMNIST's, then those with no split.
+_NAMES = {
+    "train": [
+        ("x_train", "y_train"),
+        ("train_images", "train_labels"),
+        ("x", "y"),
+        ("images", "labels"),
+    ],
+    "validation": [("x_val", "y_val"), ("x_valid", "y_valid"), ("val_images", "val_labels")],
+    "test": [("x_test", "y_test"), ("test_images", "test_labels")],
+}
+_CHANNELS = (1, 3, 4)
+
+
+def from_npz(path: Path) -> Collection:
+    pixels: dict[str, np.ndarray] = {}
+    items: list[Item] = []
+    notices: list[str] = []
+    sizes: Counter[tuple[int, int]] = Counter()
+    scale = None
+    for split, (x_name, x, y_name, y) in _load(path).items():
+        x, labels = _channels_last(f"{path}: {x_name}", x), _labels(f"{path}: {y_name}", y)
+        if len(x) != len(labels):
+            raise InputError(
+                f"{path}: {x_name} has {len(x):,} images, but {y_name} {len(labels):,}"
+            )
+        own_scale = _scale(f"{path}: {x_name}", x)
+        if scale is None:  # the training set alone decides
+            scale = own_scale
+            if scale not in ((0, 1), (0, 255)):
+                notices.append(f"Values from {scale[0]:g} to {scale[1]:g} were scaled to 8 bits.")
+        elif not 1 / 50 < (own_scale[1] - own_scale[0]) / (scale[1] - scale[0]) < 50:
+            raise InputError(f"{path}: {x_name} is not on the same scale as the training images")
+        sizes[x.shape[1:3]] += len(x)
+        for index, label in enumerate(labels):
+            as_is = x.dtype == np.uint8 and scale == (0, 255)
+            image = x[index] if as_is else to_uint8(x[index], *scale)
+            name = f"{x_name}[{index}]"
+            pixels[name] = image
+            items.append(Item(name, label, split, hashlib.sha256(image.tobytes()).hexdigest()[:32]))
+
+    def read(name: str, shape: Shape) -> np.ndarray:
+        return resize(pixels[name], shape)
+
+    grey = all(map(is_grey_array, pixels.values()))
+    return Collection(*arrange(path, items, notices), sizes, grey, notices, read)
+
+
+def _load(path: Path) -> dict[str, tuple[str, np.ndarray, str, np.ndarray]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_ARRAY_BYTES:
+                raise InputError(f"{path} is above the limit of {MAX_ARRAY_BYTES:,} bytes")
+        with np.load(path, allow_pickle=False) as arrays:
+            return {
+                split: (x, arrays[x], y, arrays[y])
+                for split, (x, y) in _pairs(path, arrays.files).items()
+                if split == "train" or arrays[y].size
+            }
+    except InputError:
+        raise
+    except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        if "allow_pickle" in str(error):
+            raise InputError(
+                f"{path} holds Python objects, which are never unpickled: save images as one "
+                "array of numbers, and text labels with .astype(str)"
+            ) from error
+        raise InputError(f"{path} cannot be read as an .npz file: {error}") from error
+
+
+def _pairs(path: Path, keys: list[str]) -> dict[str, tuple[str, str]]:
+    spelt = {key.lower(): key for key in keys}
+    pairs = {}
+    for split, candidates in _NAMES.items():
+        for x, y in candidates:
+            if x in spelt and y in spelt:
+                pairs[split] = spelt[x], spelt[y]
+                break
+            if "_" in x and (x in spelt or y in spelt):
+                present, missing = (x, y) if x in spelt else (y, x)
+                raise InputError(f"{path} has {spelt[present]} but no {missing}")
+    if "train" not in pairs:
+        raise InputError(
+            f"{path} needs x_train and y_train, but has: {', '.join(keys) or 'nothing'}"
+        )
+    return pairs
+
+
+def _channels_last(name: str, x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind not in "buif":
+        raise InputError(f"{name} must hold numbers, not {x.dtype}")
+    if x.size == 0:
+        raise InputError(f"{name} is empty")
+    if x.ndim == 3:
+        return x[..., None]
+    if x.ndim == 4:
+        first, last = x.shape[1], x.shape[3]
+        if last in _CHANNELS and not (first in _CHANNELS and first < last):
+            return x
+        if first in _CHANNELS:
+            return x.transpose(0, 2, 3, 1)
+    raise InputError(
+        f"{name} has shape {x.shape}; images must be [n, height, width], [n, height, width, "
+        "channels] or [n, channels, height, width], with 1, 3 or 4 channels"
+    )
+
+
+def _scale(name: str, x: np.ndarray) -> tuple[float, float]:
+    if x.dtype == np.uint8:
+        return 0, 255
+    low, high = float(x.min()), float(x.max())
+    if not np.isfinite([low, high]).all():
+        index = next(i for i, image in enumerate(x) if not np.isfinite(image).all())
+        raise InputError(f"{name}[{index}] holds NaN or infinity")
+    return value_range(low, high, whole=x.dtype.kind != "f")
+
+
+def _labels(name: str, y: np.ndarray) -> list[str]:
+    if y.ndim == 2 and 1 in y.shape:
+        y = y.ravel()
+    elif y.ndim == 2 and y.dtype.kind in "buif" and _is_one_hot(y):
+        y = y.argmax(axis=1)
+    if y.ndim != 1:
+        raise InputError(f"{name} has shape {y.shape}, but an image takes exactly one label")
+    if y.dtype.kind == "f":
+        if (bad := np.flatnonzero(~np.isfinite(y) | (y != np.rint(y)))).size:
+            raise InputError(f"{name}[{bad[0]}] is {y[bad[0]]}, which is not a class")
+        y = y.astype(np.int64)
+    if y.dtype.kind == "S":
+        y = np.char.decode(y, "utf-8", "backslashreplace")
+    labels = [composed(str(label)).strip() for label in y.tolist()]
+    if "" in labels:
+        raise InputError(f"{name}[{labels.index('')}] is empty")
+    return labels
+
+
+def _is_one_hot(y: np.ndarray) -> bool:
+    return bool(np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all())
