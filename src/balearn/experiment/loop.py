@@ -1,0 +1,171 @@
+"""The acquisition loop of one cell: train, evaluate, acquire."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+import balearn
+from balearn.data.splits import Split, balanced_split, pool_indices
+from balearn.experiment.acquire import Acquirer
+from balearn.experiment.cell_state import CellState
+from balearn.experiment.materials import Materials
+from balearn.study.checkpoints import Arrays, History
+from balearn.study.errors import DivergedError
+from balearn.study.functions import resolve_function
+from balearn.study.jobs import CellJob
+from balearn.study.methods import RECIPES
+from balearn.study.plugins import load
+from balearn.study.seeds import derive_seed
+from balearn.training.device import device_name, synchronise
+from balearn.training.metrics import Predictions, measure
+from balearn.training.prediction import Predictor
+from balearn.training.recipe import Lesson, Trained, train_members
+
+POOL_SAMPLE = 2000
+
+
+class Cell:
+    def __init__(self, job: CellJob, materials: Materials) -> None:
+        self.job, self.materials = job, materials
+        self.function = resolve_function(job.function.base, job.function.options)
+        self.split = self._first_split()
+
+    def run(
+        self, state: CellState, weights: Arrays, commit: Callable[[History, Arrays], None]
+    ) -> None:
+        members = self._restore(state, weights)
+        while not state.finished:
+            seconds: dict[str, float] = {}
+            train, pool = state.indices(self.split)
+            lesson = self._lesson(state, train, pool)
+            with self._timed(seconds, "train"):
+                previous = [] if state.starts_afresh else members
+                members = train_members(self.job.setup.recipe.base, lesson, previous)
+            with self._timed(seconds, "evaluate"):
+                model = self._predictor(state, members)
+                metrics = self._evaluate(state, model, pool)
+            with self._timed(seconds, "acquire"):
+                chosen = self._acquire(state, model, lesson, pool)
+            state.advance(self._record(state, train, members) | metrics | chosen | seconds)
+            commit(state.history, _weights_of(members))
+
+    def _seed(self, state: CellState, purpose: str) -> int:
+        return derive_seed(self.job.setup.subset.seed, self.job.run, state.round, purpose)
+
+    def _first_split(self) -> Split:
+        job, labels, subset = self.job, self.materials.labels, self.job.setup.subset
+        if (start := RECIPES[job.setup.recipe.base].start) is None:
+            return balanced_split(labels, subset, job.initial, job.validation, job.run)
+        pool, seed = pool_indices(labels, subset), derive_seed(subset.seed, job.run, "start")
+        first = load(start)(
+            self.materials.images, self.materials.on_device(pool), job.initial, seed
+        )
+        train = first.cpu().numpy()
+        return Split(train, pool[:0], np.setdiff1d(pool, train))
+
+    def _lesson(self, state: CellState, train: np.ndarray, pool: np.ndarray) -> Lesson:
+        # A stream shows each image once, so there is no pool to learn from.
+        unlabelled = pool[:0] if self.job.loop.stream else pool
+        return self.materials.lesson(
+            train,
+            self.split.validation,
+            unlabelled,
+            state.hyperparameters,
+            self.job.run,
+            state.round,
+        )
+
+    def _predictor(self, state: CellState, members: Sequence[Trained]) -> Predictor:
+        setup, networks = self.job.setup, [member.network for member in members]
+        reduced = setup.precision == "bfloat16"
+        return Predictor(networks, setup.samples, self._seed(state, "predict"), reduced)
+
+    def _evaluate(self, state: CellState, model: Predictor, pool: np.ndarray) -> dict[str, Any]:
+        materials = self.materials
+        predictions = Predictions.of(model.blocks(materials.test_images, materials.test.indices))
+        if not predictions.log_probs.isfinite().all():
+            raise DivergedError(f"the predictions of round {state.round} are not finite")
+        metrics = measure(predictions, materials.test.labels) | {"pool_uncertainty": None}
+        if len(pool):
+            sample = self._sample(pool, POOL_SAMPLE, self._seed(state, "pool sample"))
+            blocks = model.blocks(materials.images, sample)
+            metrics["pool_uncertainty"] = Predictions.of(blocks).uncertainty
+        return metrics
+
+    def _acquire(
+        self, state: CellState, model: Predictor, lesson: Lesson, pool: np.ndarray
+    ) -> dict[str, Any]:
+        """The last round chooses a batch too, so that a raised budget can go on from it."""
+        loop, materials, seed = self.job.loop, self.materials, self._seed(state, "acquire")
+        acquirer = Acquirer(
+            self.function, model, materials.images, loop.scoring, loop.rescore, materials.pixels
+        )
+        if loop.stream:
+            order = np.random.default_rng(
+                derive_seed(self.job.setup.subset.seed, self.job.run, "stream")
+            )
+            stream = materials.on_device(order.permutation(self.split.pool)[state.streamed :])
+            chosen, seen = acquirer.from_stream(loop.batch, stream, loop.stream, seed)
+            return {"chosen": chosen.tolist(), "streamed": state.streamed + seen}
+        limit = loop.candidates if self.function.needs else None
+        candidates = self._sample(pool, limit, self._seed(state, "candidates"))
+        return {"chosen": acquirer.from_pool(loop.batch, candidates, lesson.train, seed).tolist()}
+
+    def _sample(self, pool: np.ndarray, size: int | None, seed: int) -> torch.Tensor:
+        if size is not None and size < len(pool):
+            pool = np.sort(np.random.default_rng(seed).choice(pool, size, replace=False))
+        return self.materials.on_device(pool)
+
+    def _record(
+        self, state: CellState, train: np.ndarray, members: Sequence[Trained]
+    ) -> dict[str, Any]:
+        added = train[state.labelled_before :]
+        losses = [
+            member.validation_loss for member in members if member.validation_loss is not None
+        ]
+        return {
+            "round": state.round,
+            "n_train": len(train),
+            "n_labels": len(train) + len(self.split.validation),
+            "added_index": added.tolist(),
+            "added_label": self.materials.labels[added].tolist(),
+            "retrained": any(member.retrained for member in members),
+            "epochs": sum(member.epochs for member in members),
+            "validation_loss": sum(losses) / len(losses) if losses else None,
+            "members": [[member.validation_loss, member.memory] for member in members],
+            "network": members[0].network.sizes(),
+            "version": balearn.__version__,
+            "device": device_name(self.materials.images.device),
+        }
+
+    def _restore(self, state: CellState, weights: Mapping[str, np.ndarray]) -> list[Trained]:
+        if state.finished or state.starts_afresh:
+            return []
+        members = []
+        for number, (loss, memory) in enumerate(state.history[-1]["members"]):
+            network = self.materials.blueprint.build(state.hyperparameters, seed=0)
+            names = network.state_dict()
+            network.load_state_dict({n: torch.from_numpy(weights[f"{number}.{n}"]) for n in names})
+            members.append(
+                Trained(network.to(self.materials.images.device), False, 0, loss, memory)
+            )
+        return members
+
+    @contextmanager
+    def _timed(self, seconds: dict[str, float], name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        synchronise(self.materials.images.device)
+        seconds[f"seconds_{name}"] = time.perf_counter() - start
+
+
+def _weights_of(members: Sequence[Trained]) -> dict[str, np.ndarray]:
+    return {
+        f"{number}.{name}": tensor.cpu().contiguous().numpy()
+        for number, member in enumerate(members)
+        for name, tensor in member.network.state_dict().items()
+    }

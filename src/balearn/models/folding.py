@@ -1,0 +1,60 @@
+"""Batch norm folded into the layer before it, for prediction."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from balearn.models.layers import NoisyLayer
+
+
+def scale_and_shift(norm: nn.Module, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+    """`norm(y + bias)` as `y * scale + shift`, for the outputs y of a layer with `weight`."""
+    scale = weight.new_ones(len(weight))
+    shift = torch.zeros_like(scale) if bias is None else bias
+    if isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d):
+        assert norm.running_mean is not None and norm.running_var is not None
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        shift = (shift - norm.running_mean) * scale + norm.bias
+    return scale, shift
+
+
+def fold(trunk: nn.Module, dtype: torch.dtype = torch.float32) -> Callable[[Tensor], Tensor]:
+    """What `trunk` computes in evaluation mode, as it is now. Only a plain chain can be folded."""
+    if type(trunk) is not nn.Sequential:
+        return trunk
+    operations: list[Callable[[Tensor], Tensor]] = []
+    folded = None
+    for module, following in pairwise([*trunk, nn.Identity()]):
+        layer = module.layer if isinstance(module, NoisyLayer) else module
+        if type(layer) is nn.Conv2d:
+            assert isinstance(module.weight, Tensor)
+            folded = following if _is_foldable(following) else None
+            scale, shift = scale_and_shift(folded or nn.Identity(), module.weight, layer.bias)
+            weight = module.weight * scale.view(-1, 1, 1, 1)
+            weight = weight.to(dtype, memory_format=torch.channels_last)
+            operations.append(partial(_convolve, layer, weight, shift.to(dtype)))
+        elif module is not folded:
+            has_state = bool(module.state_dict())
+            operations.append(partial(_in_float32, module) if has_state else module)
+
+    def run(x: Tensor) -> Tensor:
+        for operation in operations:
+            x = operation(x)
+        return x
+
+    return run
+
+
+def _is_foldable(module: nn.Module) -> bool:
+    return type(module) is nn.BatchNorm2d and module.affine and module.track_running_stats
+
+
+def _convolve(layer: nn.Conv2d, weight: Tensor, bias: Tensor, x: Tensor) -> Tensor:
+    return layer._conv_forward(x.to(weight.dtype), weight, bias)
+
+
+def _in_float32(module: nn.Module, x: Tensor) -> Tensor:
+    return module(x.float())

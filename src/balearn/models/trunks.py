@@ -1,0 +1,62 @@
+"""Trunks: each takes (channels, height, width) and returns a module from images to features."""
+
+from torch import Tensor, nn
+
+Shape = tuple[int, ...]
+
+
+class FlattenPixels(nn.Module):
+    """Flatten pixel by pixel, which for channels-last tensors copies nothing."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(0, 2, 3, 1).flatten(1)
+
+
+class GlobalMaxPool(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.amax(dim=(2, 3))
+
+
+def convolution(
+    inputs: int, filters: int, kernel: int, padding: int = 0, *, pool: bool = False
+) -> list[nn.Module]:
+    """Convolution, batch norm and ReLU. Batch norm would cancel a bias, so there is none."""
+    layers = [
+        nn.Conv2d(inputs, filters, kernel, padding=padding, bias=False),
+        nn.BatchNorm2d(filters),
+    ]
+    # Max pooling and ReLU commute, and this order leaves ReLU a quarter of the work.
+    return [*layers, *([nn.MaxPool2d(2)] if pool else []), nn.ReLU(inplace=True)]
+
+
+def mnist(shape: Shape) -> nn.Module:
+    return nn.Sequential(
+        *convolution(shape[0], 32, 4), *convolution(32, 32, 4, pool=True), FlattenPixels()
+    )
+
+
+def digits(shape: Shape) -> nn.Module:
+    """The MNIST trunk, cut down for 8×8 images."""
+    return nn.Sequential(
+        *convolution(shape[0], 16, 3, 1), *convolution(16, 16, 3, 1, pool=True), FlattenPixels()
+    )
+
+
+def simplenet(shape: Shape) -> nn.Module:
+    """SimpleNet (Hasanpour et al. 2016), as the thesis changes it."""
+    blocks = [(64, 128, 128, 128), (128, 128, 256), (256, 256), (512,), (2048, 256), (256,)]
+    layers: list[nn.Module] = []
+    inputs = shape[0]
+    for number, block in enumerate(blocks):
+        kernel, last_block = 3 if number < 4 else 1, number == len(blocks) - 1
+        for position, filters in enumerate(block, 1):
+            pool = position == len(block) and not last_block
+            layers += convolution(inputs, filters, kernel, kernel // 2, pool=pool)
+            inputs = filters
+        layers.append(GlobalMaxPool() if last_block else nn.Dropout(0.1))
+    return nn.Sequential(*layers)
+
+
+def identity(shape: Shape) -> nn.Module:
+    """For inputs that are features already."""
+    return nn.Sequential(nn.Flatten())

@@ -1,0 +1,192 @@
+"""From settings to every job of the study, or to an error before any of them starts."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from balearn.study.choices import Choice, Chooser, check_distinct, is_bayesian
+from balearn.study.datasets import DatasetInfo
+from balearn.study.defaults import Defaults
+from balearn.study.errors import InputError
+from balearn.study.functions import resolve_function
+from balearn.study.job_maker import JobMaker
+from balearn.study.jobs import Entry, Execution, Plan
+from balearn.study.methods import find_model
+from balearn.study.protocol import Protocol, make_protocol
+from balearn.study.reading import flatten
+from balearn.study.seeds import digest
+from balearn.study.settings import Settings
+
+MAX_CELLS = 20_000
+PRETRAINED_SIDE, SCRATCH_SIDE = 224, 64
+_PROTOCOL_SETTINGS = ("runs", "trunk", "precision", "data.", "loop.", "search.", "thesis.")
+
+
+def make_plan(
+    settings: Settings, defaults: Defaults, folder: Path, describe: Callable[..., DatasetInfo]
+) -> Plan:
+    """`folder` is where relative paths start; `describe` is `balearn.data.sources.describe`."""
+    chooser = Chooser(settings, defaults, folder)
+    models = [chooser.model(entry) for entry in settings.models]
+    functions = [chooser.function(entry) for entry in settings.functions]
+    recipes = [chooser.recipe(entry) for entry in settings.recipe]
+    for kind, chosen in {"models": models, "functions": functions, "recipes": recipes}.items():
+        check_distinct(kind, [choice.name for choice in chosen])
+    size = len(settings.datasets) * len(recipes) * len(models) * len(functions) * settings.runs
+    if size > MAX_CELLS:
+        raise InputError(f"the grid has {size:,} cells, and a study may have {MAX_CELLS:,}")
+
+    trunks = [recipe.method.options["trunk"] or settings.trunk for recipe in recipes]
+    sides = [
+        PRETRAINED_SIDE if trunk and chooser.trunk(trunk).pretrained else SCRATCH_SIDE
+        for trunk in trunks
+    ]
+    described = {
+        side: [
+            describe(entry, folder, image_size=settings.data.image_size, max_side=side)
+            for entry in settings.datasets
+        ]
+        for side in set(sides)
+    }
+    check_distinct("datasets", [dataset.name for dataset in described[sides[0]]])
+    grid = _Grid(chooser)
+    for position in range(len(settings.datasets)):
+        for recipe, side in zip(recipes, sides, strict=True):
+            grid.add(make_protocol(chooser, described[side][position], recipe), models, functions)
+    if not grid.cells:
+        raise InputError("no pair of model and function is left:\n" + "\n".join(grid.notices))
+
+    description = _describe_methods(models, functions, recipes) | {
+        "settings": settings.model_dump(mode="json"),
+        "departures": _departures(settings),
+        "datasets": list(grid.datasets.values()),
+        "protocols": grid.protocols,
+        "notices": list(grid.notices),
+    }
+    entries = [entry.model_dump() for entry in grid.cells + grid.searches + grid.timings]
+    return Plan(
+        key=digest([entries, settings.report.model_dump(), list(grid.notices)]),
+        execution=Execution(
+            threads=settings.threads,
+            device=settings.device,
+            resources=settings.resources,
+            plugin_folder=str(folder),
+        ),
+        jobs=grid.jobs,
+        cells=grid.cells,
+        searches=grid.searches,
+        timings=grid.timings,
+        description=description,
+        defaults=defaults.values,
+    )
+
+
+class _Grid:
+    def __init__(self, chooser: Chooser) -> None:
+        self.chooser, self.settings = chooser, chooser.settings
+        self.jobs: dict[str, Any] = {}
+        self.cells: list[Entry] = []
+        self.searches: list[Entry] = []
+        self.timings: list[Entry] = []
+        self.datasets: dict[str, dict[str, Any]] = {}
+        self.protocols: list[dict[str, Any]] = []
+        self.notices: dict[str, None] = {}  # in order, each once
+
+    def add(self, protocol: Protocol, models: list[Choice], functions: list[Choice]) -> None:
+        maker = JobMaker(self.chooser, protocol, self.jobs)
+        dataset, recipe = protocol.dataset.name, protocol.recipe.name
+        for model in models:
+            usable = [f for f in functions if self._makes_sense(protocol, model, f)]
+            if not usable:
+                continue
+            searched, searches = maker.searches(model)
+            names: dict[str, str | int] = {"dataset": dataset, "recipe": recipe}
+            for size, search in searches.items():
+                if all(entry.job != search.id for entry in self.searches):
+                    where = names | {"model": searched.name, "size": size}
+                    self.searches.append(Entry(job=search.id, names=where))
+            names["model"] = model.name
+            for function in usable:
+                for run in range(self.settings.runs):
+                    cell = maker.cell(model, function, run, searches)
+                    where = names | {"function": function.name, "run": run}
+                    self.cells.append(Entry(job=cell.id, names=where))
+            if self.settings.timing.batches and dataset not in self.datasets:  # first recipe only
+                self.timings.append(Entry(job=maker.timing(model).id, names=names))
+        self.datasets.setdefault(
+            dataset,
+            protocol.dataset.model_dump(mode="json")
+            | {
+                "prepared": maker.prepared,
+                "used_classes": protocol.subset.classes,
+                "test_size": protocol.test_size,
+            },
+        )
+        self.protocols.append(
+            {
+                "dataset": dataset,
+                "recipe": recipe,
+                "trunk": protocol.trunk.name,
+                "pretrained": protocol.trunk.pretrained,
+                "initial": protocol.initial,
+                "validation": protocol.validation,
+                "pool_size": protocol.pool_size,
+                # Smaller searches draw subsets of what the largest draws.
+                "search_labels": max(map(sum, protocol.search_sizes.items()), default=0),
+            }
+        )
+
+    def _makes_sense(self, protocol: Protocol, model: Choice, choice: Choice) -> bool:
+        function = resolve_function(choice.method.base, choice.method.options)
+        loop, kind = self.settings.loop, find_model(model.method.base)
+        pair = f"{model.name} with {choice.name} is left out"
+        if kind.throughout and protocol.trunk.pretrained:
+            notice = f"{model.name} is left out of {protocol.recipe.name}: a frozen trunk is not sampled."
+        elif "posterior" in function.needs and not is_bayesian(model.method):
+            notice = f"{pair}: it measures disagreement, and that model has no posterior."
+        elif "posterior" in function.needs and kind.sampled and loop.samples == 1:
+            notice = f"{pair}: it measures disagreement, and loop.samples is 1."
+        elif loop.stream and function.kind == "selector" and function.needs:
+            notice = f"{choice.name} is left out: it needs a pool, and loop.stream is set."
+        else:
+            seen = min(loop.candidates or protocol.pool_size, protocol.pool_size)
+            if function.max_pool and seen > function.max_pool:
+                raise InputError(
+                    f"{choice.name} takes a pool of at most {function.max_pool:,}, and that of "
+                    f"{protocol.dataset.name} is {seen:,}: set data.pool_size or loop.candidates"
+                )
+            return True
+        self.notices[notice] = None
+        return False
+
+
+def _describe_methods(
+    models: list[Choice], functions: list[Choice], recipes: list[Choice]
+) -> dict[str, Any]:
+    return {
+        "models": {
+            model.name: {
+                "base": model.method.base,
+                "bayesian": is_bayesian(model.method),
+                "space": {
+                    key: asdict(values)
+                    for key, values in find_model(model.method.base).space.items()
+                    if key not in model.fixed
+                },
+                "options": {**model.method.options, **model.fixed},
+            }
+            for model in models
+        },
+        "functions": {function.name: function.method.model_dump() for function in functions},
+        "recipes": {recipe.name: recipe.method.model_dump() for recipe in recipes},
+    }
+
+
+def _departures(settings: Settings) -> dict[str, Any]:
+    ours, thesis = (flatten(s.model_dump(mode="json")) for s in (settings, Settings()))
+    return {
+        key: {"ours": value, "thesis": thesis[key]}
+        for key, value in ours.items()
+        if key.startswith(_PROTOCOL_SETTINGS) and value != thesis[key]
+    }

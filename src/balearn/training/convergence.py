@@ -1,0 +1,90 @@
+"""Training until the validation loss stops falling, and keeping the best epoch's weights."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from balearn.models.layers import noisy_layers
+from balearn.models.network import Network
+from balearn.study.errors import DivergedError
+from balearn.training.adam import Adam
+from balearn.training.epochs import Epochs
+from balearn.training.metrics import log_mean_probs, nll
+from balearn.training.prediction import Predictor, Sampling
+from balearn.training.recipe import Lesson
+
+# Where each sample is a pass through the trunk, validating on all would cost ten times the epoch.
+_WHOLE_SAMPLES = 8
+
+
+@dataclass
+class Plateau:
+    patience: int
+    tolerance: float
+    best: float = math.inf
+    stale: int = 0
+
+    def record(self, loss: float) -> bool:
+        """Note an epoch's loss, and say whether it is the lowest so far."""
+        self.stale = 0 if loss * (1 + self.tolerance) < self.best else self.stale + 1
+        lowest, self.best = loss < self.best, min(loss, self.best)
+        return lowest
+
+    @property
+    def reached(self) -> bool:
+        return self.stale >= self.patience
+
+
+@dataclass(frozen=True)
+class Fit:
+    loss: float
+    epochs: int
+    converged: bool
+
+
+def validation_loss(network: Network, lesson: Lesson) -> float:
+    """Negative log-likelihood of the sampled prediction, with the same noise every time."""
+    samples = lesson.samples
+    sampling: Sampling = "exact" if lesson.options["exact_validation"] else "moments"
+    if sampling == "moments" and noisy_layers(network.trunk):
+        samples = min(samples, _WHOLE_SAMPLES)
+    predictor = Predictor([network], samples, lesson.validation_seed)
+    blocks = predictor.blocks(lesson.images, lesson.validation.indices, sampling)
+    return nll(torch.cat([log_mean_probs(b.logits) for b in blocks]), lesson.validation.labels)
+
+
+def make_epochs(network: Network, lesson: Lesson, weight_decay: float = 0.0) -> Epochs:
+    """With fresh optimiser state."""
+    hyperparameters = lesson.hyperparameters
+    return Epochs(
+        network,
+        Adam(network.parameters(), hyperparameters["learning_rate"], weight_decay),
+        lesson.images.take(lesson.train.indices),
+        lesson.train.labels,
+        hyperparameters["batch_size"],
+        hyperparameters.get("kl_weight", 1.0),
+        lesson.blueprint.model.options.get("kl_schedule", "uniform"),
+        lesson.reduced,
+    )
+
+
+def fit(network: Network, lesson: Lesson, max_epochs: int, weight_decay: float = 0.0) -> Fit:
+    options = lesson.options
+    epochs = make_epochs(network, lesson, weight_decay)
+    plateau = Plateau(options["patience"], options["tolerance"])
+    state = list(network.state_dict().values())
+    best = [torch.empty_like(tensor) for tensor in state]
+    for epoch in range(1, max_epochs + 1):
+        epochs.run()
+        if not math.isfinite(loss := validation_loss(network, lesson)):
+            raise DivergedError(
+                f"the loss is not finite ({loss}) in epoch {epoch}, with {len(lesson.train)} labels "
+                f"and learning rate {lesson.hyperparameters['learning_rate']:.3g}"
+            )
+        if plateau.record(loss):
+            torch._foreach_copy_(best, state)
+        if plateau.reached and epoch >= options["min_epochs"]:
+            break
+    torch._foreach_copy_(state, best)
+    return Fit(plateau.best, epoch, plateau.reached)

@@ -1,0 +1,81 @@
+"""Epochs over labelled images that are already on the device. Nothing here waits for it."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from balearn.models.network import Network
+from balearn.training.adam import Adam
+from balearn.training.graphs import ReplayedStep
+
+
+def batch_count(images: int, batch_size: int) -> int:
+    """For batches of near-equal size, each with the two images that batch norm needs."""
+    return max(1, min(math.ceil(images / batch_size), images // 2))
+
+
+def kl_shares(batches: int, schedule: str) -> list[float]:
+    """Each batch's share of the KL term. `geometric` is 2^(M-i) / (2^M - 1), rearranged."""
+    if schedule == "geometric":
+        return [0.5**i / (1 - 0.5**batches) for i in range(1, batches + 1)]
+    return [1 / batches] * batches
+
+
+def make_step(
+    network: Network, optimiser: Adam, loss: Callable[..., Tensor], reduced: bool
+) -> Callable[..., None]:
+    """One update on `loss(*tensors)`: in bfloat16 if `reduced`, and as a graph on CUDA."""
+    device = optimiser.learning_rate.device
+
+    def step(*tensors: Tensor) -> None:
+        if not reduced:
+            optimiser.step(loss(*tensors))
+            return
+        with torch.autocast(device.type, torch.bfloat16, cache_enabled=False):
+            value = loss(*tensors)
+        optimiser.step(value)
+
+    if device.type != "cuda":
+        return step
+    adam_state = [*optimiser.means, *optimiser.squares, *optimiser.counts]
+    state = [*network.parameters(), *network.buffers(), *adam_state]
+    return ReplayedStep(step, state, optimiser.means)
+
+
+class Epochs:
+    def __init__(
+        self,
+        network: Network,
+        optimiser: Adam,
+        inputs: Tensor,
+        labels: Tensor,
+        batch_size: int,
+        kl_weight: float = 0.0,
+        kl_schedule: str = "uniform",
+        reduced: bool = False,
+    ) -> None:
+        self.network, self.inputs, self.labels = network, inputs, labels
+        self.batches = batch_count(len(inputs), batch_size)
+        shares = torch.tensor(kl_shares(self.batches, kl_schedule), device=inputs.device)
+        self.kl_scales = (shares * (self.batches * kl_weight / len(inputs))).unbind()
+        self.step = make_step(network, optimiser, self.loss, reduced)
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+                # Statistics should remember about one epoch. With the usual momentum and one step
+                # an epoch, early stopping would judge weights by those of ten epochs before.
+                module.momentum = max(0.1, 2 / (self.batches + 1))
+
+    def loss(self, batch: Tensor, kl_scale: Tensor) -> Tensor:
+        # Selected as pixels, so that the batch stays channels-last.
+        inputs = self.inputs.movedim(1, -1).index_select(0, batch).movedim(-1, 1)
+        likelihood = functional.cross_entropy(self.network(inputs), self.labels[batch])
+        return likelihood + kl_scale * self.network.kl()
+
+    def run(self) -> None:
+        self.network.train()
+        order = torch.randperm(len(self.inputs), device=self.inputs.device)
+        for batch, kl_scale in zip(order.tensor_split(self.batches), self.kl_scales, strict=True):
+            self.step(batch, kl_scale)

@@ -1,0 +1,20 @@
+"""The recipe of Gal, Islam and Ghahramani (2017): from scratch, with a tuned weight decay."""
+
+from balearn.training.convergence import fit
+from balearn.training.recipe import Lesson, Trained
+from balearn.training.thesis import has_grown
+
+
+def train(lesson: Lesson, previous: Trained | None) -> Trained:
+    options, size = lesson.options, len(lesson.train)
+    decays, tuned_size = options["weight_decays"], size
+    if previous and not has_grown(size, previous.memory["tuned_size"], options["retune_growth"]):
+        decays, tuned_size = [previous.memory["weight_decay"]], previous.memory["tuned_size"]
+    networks = {decay: lesson.new_network() for decay in decays}
+    fits = {
+        decay: fit(net, lesson, options["max_epochs"], decay) for decay, net in networks.items()
+    }
+    best = min(fits, key=lambda decay: fits[decay].loss)
+    epochs = sum(tried.epochs for tried in fits.values())
+    memory = {"weight_decay": best, "tuned_size": tuned_size}
+    return Trained(networks[best], True, epochs, fits[best].loss, memory)
