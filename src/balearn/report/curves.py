@@ -47,13 +47,20 @@ def reach(runs: Runs, threshold: float, axis: str = "n_train") -> Reach:
 
 
 def mean_curve(
-    runs: Runs, column: str, axis: str = "n_train"
+    runs: Runs, column: str, axis: str = "n_train", most_points: int | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Labels, the mean over runs and its interval's half width, as far as every run goes."""
+    """Labels, the mean over runs and its interval's half width, as far as every run goes.
+
+    To keep to `most_points`, neighbouring rounds are averaged, within each run.
+    """
     curves = list(runs.values())
     low, high = common_span(curves, axis) or (np.inf, -np.inf)
     labels = np.unique(np.concatenate([curve[axis] for curve in curves]))
     labels = labels[(labels >= low) & (labels <= high)]
     values = np.array([np.interp(labels, curve[axis], curve[column]) for curve in curves])
+    if most_points is not None and len(labels) > most_points:
+        blocks = np.array_split(np.arange(len(labels)), most_points)
+        labels = np.array([labels[block].mean() for block in blocks])
+        values = np.column_stack([values[:, block].mean(axis=1) for block in blocks])
     half = half_width(values.std(axis=0, ddof=1), len(curves)) if len(curves) > 1 else None
     return labels, values.mean(axis=0), half

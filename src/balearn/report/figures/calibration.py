@@ -24,7 +24,8 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
         subject,
         f"Uncertainty against error: {grid.title}",
         "A point per round. Uncertainty is the mean of 1 − top probability, over the pool (above) "
-        "and the test set (below). Points under the diagonal are overconfident.",
+        "and the test set (below). Points under the diagonal are overconfident. Where points crowd "
+        "near zero, the axes are on a square-root scale.",
         partial(_scatter, grid, pens),
     )
     if not (bins := grid.rows(study.reliability)).empty:
@@ -42,7 +43,7 @@ def _scatter(grid: Grid, pens: Pens) -> Figure:
     sources = {"pool_uncertainty": "Uncertainty, pool", "test_uncertainty": "Uncertainty, test set"}
     legend = {f: pens.functions[f] | {"linestyle": "", "marker": "o"} for f in grid.functions}
     figure, axes = panels(grid.models, list(sources.values()), "Test error", legend)
-    top = 0.01
+    seen = []
     for stack, model in zip(axes, grid.models, strict=True):
         for function, runs in grid.of_model(model).items():
             errors = 1 - np.concatenate([curve["accuracy"] for curve in runs.values()])
@@ -51,10 +52,14 @@ def _scatter(grid: Grid, pens: Pens) -> Figure:
             for panel, column in zip(stack, sources, strict=True):
                 values = np.concatenate([curve[column] for curve in runs.values()])
                 panel.plot(errors, values, rasterized=many, **legend[function], **look)
-                top = np.nanmax([top, errors.max(), np.fmax.reduce(values)])
+                seen += [errors, values]
+    top = 1.04 * max(np.nanmax(np.concatenate(seen)), 0.01)
+    crowded = np.nanmedian(np.concatenate(seen)) < top / 8
     for stack in axes:
         for panel in stack:
-            _square(panel, 1.04 * top)
+            _square(panel, top)
+            if crowded:
+                _open_the_corner(panel, top)
     return figure
 
 
@@ -86,3 +91,14 @@ def _square(panel: Axes, top: float) -> None:
     panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     panel.xaxis.set_major_formatter("{x:g}")
     panel.yaxis.set_major_formatter("{x:g}")
+
+
+def _open_the_corner(panel: Axes, top: float) -> None:
+    """Square-root scales, which spread the late rounds out and, unlike logarithms, keep zero."""
+    root = (lambda value: np.sqrt(np.maximum(value, 0)), np.square)
+    panel.set_xscale("function", functions=root)
+    panel.set_yscale("function", functions=root)
+    ticks = [0, *(float(f"{top * part:.1g}") for part in (0.05, 0.25, 0.64))]
+    names = [f"{tick:g}" for tick in ticks]
+    panel.set_xticks(ticks, names)
+    panel.set_yticks(ticks, names)

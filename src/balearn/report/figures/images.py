@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from balearn.data.prepared import Prepared
-from balearn.report.figures.layout import CHARACTER, WIDTH, Plot, place
-from balearn.report.figures.style import label
+from balearn.report.figures.fonts import inches, label
+from balearn.report.figures.layout import WIDTH, Plot, place
 from balearn.report.folder import Grid, Study
 
 _MOST_CLASSES, _CLASSES_IN_A_ROW, _ACQUIRED_IN_A_ROW = 40, 10, 20
@@ -70,14 +70,14 @@ def _classes(data: Prepared, examples: list[tuple[str, int]]) -> Figure:
     for position, (name, _) in enumerate(examples):
         row, column = divmod(position, columns)
         x, y = (column + 0.5) * (_TILE + gap), row * (_TILE + below) + _TILE + 6
-        axes.text(x, y, label(name, 11), ha="center", va="top", size=7)
+        axes.text(x, y, label(name, step), ha="center", va="top", size=7)
     return figure
 
 
 def _acquired(data: Prepared, chosen: dict[str, np.ndarray]) -> Figure:
     names = [label(function) for function in chosen]
     sheet = _sheet(data, [list(indices) for indices in chosen.values()], 6, 14)
-    left = 0.15 + CHARACTER * max(map(len, names))
+    left = 0.12 + max(map(inches, names))
     width = min(WIDTH - left - 0.05, 0.5 * max(map(len, chosen.values())))
     height = width * sheet.shape[0] / sheet.shape[1]
     figure = Figure(figsize=(left + width + 0.05, height + 0.08))

@@ -7,17 +7,18 @@ from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
-from balearn.report.figures.style import Pen, label, rc_params
+from balearn.report.figures.fonts import inches, label
+from balearn.report.figures.style import Pen, rc_params
 from balearn.study.storage import atomic_path
 
 DPI = 200
 WIDTH = 7.2  # the text of a two-column paper
-CHARACTER = 0.068  # of a label, with room to spare
-_LEFT, _RIGHT, _TITLE, _BELOW, _BETWEEN_ROWS, _LEGEND_LINE = 0.56, 0.16, 0.22, 0.42, 0.28, 0.17
+_LEFT, _RIGHT, _TITLE, _BELOW, _BETWEEN_ROWS, _LEGEND_LINE = 0.58, 0.16, 0.22, 0.42, 0.28, 0.17
 
 
 @dataclass(frozen=True)
@@ -67,25 +68,21 @@ def panels(
     height = min(max(width * 0.8, 1.3), 1.9)
     across = _LEFT + columns * (width + gap) - gap + _RIGHT
 
-    names = [label(name, 32) for name in legend]
-    entry_width = 0.5 + CHARACTER * max(map(len, names), default=0)
-    if sum(0.45 + CHARACTER * len(name) for name in names) <= across:
-        legend_lines = min(len(names), 1)
-    else:
-        legend_lines = ceil(len(names) / max(int(across / entry_width), 1))
+    names = [label(name, 2.0) for name in legend]
+    widths = [0.42 + inches(name) for name in names]
+    legend_lines = 1 if sum(widths) <= across else ceil(len(names) / (across // max(widths)))
     top = 0.08 + _LEGEND_LINE * legend_lines
     band_height = _TITLE + len(rows) * (height + _BETWEEN_ROWS) - _BETWEEN_ROWS + _BELOW
     figure = Figure(figsize=(across, top + bands * band_height))
-    if names:
-        figure.legend(
-            [Line2D([], [], **({"linewidth": 1.6} | pen)) for pen in legend.values()],
-            names,
-            loc="upper center",
-            ncols=ceil(len(names) / legend_lines),
-            borderaxespad=0.1,
-            columnspacing=1.4,
-            handletextpad=0.5,
-        )
+    figure.legend(
+        [Line2D([], [], **({"linewidth": 1.6} | pen)) for pen in legend.values()],
+        names,
+        loc="upper center",
+        ncols=ceil(len(names) / legend_lines),
+        borderaxespad=0.1,
+        columnspacing=1.4,
+        handletextpad=0.5,
+    )
 
     stacks = []
     for position, title in enumerate(titles):
@@ -94,22 +91,31 @@ def panels(
         for row, y_label in enumerate(rows):
             down = top + band * band_height + _TITLE + row * (height + _BETWEEN_ROWS)
             axes = place(figure, _LEFT + column * (width + gap), down, width, height)
-            axes.xaxis.set_major_locator(MaxNLocator(3, integer=True, min_n_ticks=1))
+            axes.xaxis.set_major_locator(_whole_numbers(width))
             axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axes.tick_params(labelleft=column == 0 or own_scales)
             axes.grid(axis="y")
             # Fixed positions spare Matplotlib from measuring every tick to place the labels.
-            axes.yaxis.set_label_coords(-0.4 / width, 0.5)
+            axes.yaxis.set_label_coords(-0.42 / width, 0.5)
             axes.xaxis.set_label_coords(0.5, -0.21 / height)
             if column == 0:
                 axes.set_ylabel(y_label)
             stack.append(axes)
-        stack[0].set_title(label(title, int((width + gap) / CHARACTER) - 2))
+        stack[0].set_title(label(title, 0.93 * width))
         stack[-1].set_xlabel(x_label)
         stacks.append(stack)
     return figure, stacks
 
 
+def _whole_numbers(width: float) -> MaxNLocator:
+    return MaxNLocator(int(width / 0.36), steps=[1, 2, 2.5, 5, 10], integer=True)
+
+
 def padded(low: float, high: float) -> tuple[float, float]:
     margin = 0.05 * (high - low) or 0.02 * abs(high) or 0.5
     return low - margin, high + margin
+
+
+def fix_ticks(axis: Axis, values: Sequence[float]) -> None:
+    axis.set_minor_locator(NullLocator())
+    axis.set_ticks(values, [f"{value:g}" for value in values])

@@ -8,14 +8,19 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from balearn.report.curves import mean_curve
-from balearn.report.figures.layout import Plot, padded, panels
+from balearn.report.figures.layout import Plot, fix_ticks, padded, panels
 from balearn.report.figures.style import Pen, Pens
 from balearn.report.folder import Grid, Runs, Study
 
 _MOST_BANDS = 8  # more than these hide the lines
+_LONG = 100  # times the first round's labels; past this, the labels are on a log scale
 _IMBALANCE = 1.5  # of the test set's commonest class to its rarest
 _BANDS = "Lines are means over runs, and bands are 95% intervals."
-_LATE = "The lower row enlarges the second half."
+_MOST_LATE_POINTS = 80  # along the whole curve; more, and the noise of single rounds hides it
+_LATE = (
+    "The lower row enlarges the second half, where a curve of over "
+    f"{_MOST_LATE_POINTS} rounds has its neighbouring rounds averaged."
+)
 
 
 @dataclass(frozen=True)
@@ -105,11 +110,12 @@ def _curves(
     first, last = min(labels[0] for labels in every), max(labels[-1] for labels in every)
     for position, row in enumerate(rows):
         start = (first + last) / 2 if row.late else first
+        most_points = _MOST_LATE_POINTS if row.late else None
         seen = []
         for stack, lines in zip(axes, stacks.values(), strict=True):
             panel = stack[position]
             for name, runs in lines.items():
-                labels, mean, half = mean_curve(runs, row.column, axis)
+                labels, mean, half = mean_curve(runs, row.column, axis, most_points)
                 mean = mean * row.scale
                 marker = "o" if len(labels) == 1 else ""
                 panel.plot(labels, mean, marker=marker, markersize=3, **pens[name])
@@ -123,6 +129,9 @@ def _curves(
         heights = heights[np.isfinite(heights)]
         limits = padded(heights.min(), heights.max()) if len(heights) else (0, 1)
         for stack in axes:
-            stack[position].set(xlim=(start, last) if last > start else padded(last, last))
-            stack[position].set(ylim=limits)
+            panel = stack[position]
+            if last > _LONG * start:
+                panel.set_xscale("log")
+                fix_ticks(panel.xaxis, [n for n in 10 ** np.arange(7) if start <= n <= last])
+            panel.set(xlim=(start, last) if last > start else padded(last, last), ylim=limits)
     return figure

@@ -8,8 +8,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from balearn.report.comparisons import win_counts
-from balearn.report.figures.layout import CHARACTER, WIDTH, Plot, place
-from balearn.report.figures.style import label
+from balearn.report.figures.fonts import inches, label
+from balearn.report.figures.layout import WIDTH, Plot, place
 from balearn.report.folder import Grid, Study
 
 _MOST_NAMED = 50
@@ -49,11 +49,10 @@ def class_shares(study: Study, grid: Grid) -> dict[str, np.ndarray]:
     """By function, the fraction of its acquired images in each class that the study uses."""
     info = study.datasets[grid.dataset]
     acquired = grid.rows(study.acquired)
+    chosen = acquired[acquired["round"] > 0].groupby("function", observed=True)["label"]
     counts = {
         function: np.bincount(labels, minlength=len(info["classes"]))[info["used_classes"]]
-        for function, labels in acquired[acquired["round"] > 0].groupby("function", observed=True)[
-            "label"
-        ]
+        for function, labels in chosen
     }
     return {f: counts[f] / counts[f].sum() for f in grid.functions if f in counts}
 
@@ -79,13 +78,13 @@ def _matrix(
     """`values` written over `shades`, which run from 0 to 1."""
     row_names = [label(name) for name in rows]
     names = [label(name) for name in columns] if len(columns) <= _MOST_NAMED else []
-    longest = CHARACTER * max(map(len, names), default=0)
-    left, right, top = 0.2 + CHARACTER * max(map(len, row_names)), 0.8, 0.25
+    longest = max(map(inches, names), default=0)
+    left, right, top = 0.1 + max(map(inches, row_names)), 0.75, 0.25
     cell = min(0.48, (WIDTH - left - right) / len(columns))
     upright = longest <= cell
     width, height = cell * len(columns), max(0.26 * len(rows), 0.7)
     figure = Figure(
-        figsize=(left + width + right, top + height + (0.4 if upright else longest + 0.2))
+        figsize=(left + width + right, top + height + (0.35 if upright else longest + 0.1))
     )
 
     colours = colormaps["PuOr"].with_extremes(bad="#FFFFFF")
@@ -96,7 +95,7 @@ def _matrix(
     if names:
         axes.set_xticks(range(len(names)), names, rotation=0 if upright else 90)
     else:
-        axes.set_xlabel("Class, by position")
+        axes.set_xlabel("Class, by position", labelpad=2)
     if len(columns) <= _MOST_NUMBERED:
         for (row, column), value in np.ndenumerate(values):
             if np.isfinite(value):

@@ -1,17 +1,15 @@
 """The hyperparameter search: how it progressed and what it chose."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
 
-from balearn.report.figures.layout import Plot, padded, panels
+from balearn.report.figures.layout import Plot, fix_ticks, padded, panels
 from balearn.report.figures.style import Pens
 from balearn.report.folder import Study, best_trial
 
@@ -47,7 +45,7 @@ def _progress(searches: Searches) -> Figure:
     sizes = _sizes(searches)
     shades = colormaps["viridis"](np.linspace(0, 0.85, len(sizes)))
     pens = {size: {"color": tuple(shade)} for size, shade in zip(sizes, shades, strict=True)}
-    legend = {f"{size:,}": pen for size, pen in pens.items()}
+    legend = {f"{size:,} labels": pen for size, pen in pens.items()}
     figure, axes = panels(list(searches), ["Best Brier score"], "Trials", legend)
     seen = []
     for (panel,), by_size in zip(axes, searches.values(), strict=True):
@@ -83,7 +81,7 @@ def _values(study: Study, searches: Searches, pens: Pens) -> Figure:
             ]
             panel.plot(list(winners[model]), values, marker="o", markersize=3, **legend[model])
         panel.set(xscale="log", xlim=(sizes[0] / 1.3, sizes[-1] * 1.3))
-        _ticks(panel.xaxis, sizes[:: -(-len(sizes) // 4)])
+        fix_ticks(panel.xaxis, sizes[:: -(-len(sizes) // 4)])
         if not numeric:
             continue
         low, high = min(ends), max(ends)
@@ -93,10 +91,7 @@ def _values(study: Study, searches: Searches, pens: Pens) -> Figure:
         else:
             panel.set(yscale="log", ylim=np.exp(padded(np.log(low), np.log(high))))
             middle = float(f"{(low * high) ** 0.5:.1g}")
-            _ticks(panel.yaxis, sorted(set(ends)) if kinds == {"choice"} else [low, middle, high])
+            fix_ticks(
+                panel.yaxis, sorted(set(ends)) if kinds == {"choice"} else [low, middle, high]
+            )
     return figure
-
-
-def _ticks(axis: Axis, values: Sequence[float]) -> None:
-    axis.set_minor_locator(NullLocator())
-    axis.set_ticks(values, [f"{value:g}" for value in values])

@@ -1,0 +1,68 @@
+"""Fonts, and drawing the names that users wrote in them."""
+
+import atexit
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fontTools import subset
+from fontTools.ttLib import TTFont
+from matplotlib import font_manager
+from matplotlib.font_manager import FontEntry, FontProperties
+from matplotlib.textpath import text_to_path
+
+SIZE = 7.5  # points
+_MAIN = "DejaVu Sans"  # comes with Matplotlib
+_FALLBACKS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Droid Sans Fallback")
+
+
+@cache
+def families() -> tuple[str, ...]:
+    """Each character is drawn in the first of these that has it."""
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return _latin_only(_MAIN), _MAIN, *(name for name in _FALLBACKS if name in installed)
+
+
+def _latin_only(family: str) -> str:
+    """Register a small cut of a font. Cutting down the whole one for each PDF is slow."""
+    cutter = subset.Subsetter(subset.Options(legacy_kern=True, layout_features=[]))
+    cutter.options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]
+    cutter.populate(unicodes=[*range(0x20, 0x100), *map(ord, "−…")])
+    scratch = TemporaryDirectory(prefix="balearn-font-")
+    atexit.register(scratch.cleanup)
+    path, name = Path(scratch.name) / "latin.ttf", f"{family} Latin"
+    with TTFont(_path(family), recalcTimestamp=False) as font:
+        cutter.subset(font)
+        font.save(path)
+    entry = FontEntry(fname=str(path), name=name, weight=400, size="scalable")
+    font_manager.fontManager.ttflist.append(entry)
+    return name
+
+
+def _path(family: str) -> str:
+    return font_manager.findfont(FontProperties(family=[family]))
+
+
+@cache
+def _can_draw(character: str) -> bool:
+    fonts = (font_manager.get_font(_path(family)) for family in families())
+    return character.isprintable() and any(font.get_char_index(ord(character)) for font in fonts)
+
+
+def inches(text: str) -> float:
+    """How wide `text` is drawn."""
+    font = FontProperties(family=list(families()), size=SIZE)
+    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] / 72
+
+
+def label(name: str, room: float = 1.6) -> str:
+    """A name on one line, cut in the middle to fit `room` inches.
+
+    A character that no font has is written as its code point, so that names still differ.
+    """
+    shown = [c if _can_draw(c) else f"\\u{ord(c):04x}" for c in " ".join(name.split())]
+    text, kept = "".join(shown), len(shown)
+    while kept > 2 and (width := inches(text)) > room:
+        kept = max(min(kept - 1, int(kept * room / width)), 2)
+        text = "".join([*shown[: (kept + 1) // 2], "…", *shown[-(kept // 2) :]])
+    return text
