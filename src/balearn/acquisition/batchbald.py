@@ -19,7 +19,7 @@ from balearn.acquisition.scores import entropy, entropy_of, plogp
 
 _FLOOR = 1e-15  # on each factor of a product: it keeps logarithms finite and float32 normal
 _FIRST_BLOCK = 32  # images rated before any is pruned
-_SHORTLIST = 256  # images that go on from the screen
+_SHORTLIST = 128  # images that go on from the screen
 _SCREEN_COMBINATIONS = 64
 _SCREEN_SLACK = 1.5  # a screened gain times this stands as a bound
 _SPENT = 0.01  # share of the samples' information, log(samples), below which picks draw a warning
@@ -57,7 +57,8 @@ class Outcomes:
         else:
             # chance × entropy of each new posterior, without forming them all
             left = plogp(chance) - plogp(before) @ image - before @ plogp(image)
-            kept, factor = _thin((self.weights[:, None] * left).flatten(), limit, rng)
+            importance = (self.weights[:, None] * left).flatten()
+            kept, factor = _thin(importance * (weights > 0), limit, rng)
         joint = before[kept // image.shape[1]] * image.T[kept % image.shape[1]]
         return Outcomes(weights[kept] * factor, joint / joint.sum(dim=1, keepdim=True), exact)
 
@@ -139,13 +140,13 @@ def _best(
     gains = torch.full_like(bounds, -torch.inf)
     block = _FIRST_BLOCK
     waiting = (bounds > -torch.inf).nonzero()[:, 0]
-    screened = outcomes.exact or len(outcomes.weights) <= _SCREEN_COMBINATIONS
+    may_screen = not outcomes.exact and len(outcomes.weights) > _SCREEN_COMBINATIONS
     while len(waiting):
         images = waiting[bounds[waiting].topk(min(block, len(waiting))).indices]
         gains[images] = bounds[images] = outcomes.gains(probs, entropies, images)
         waiting = waiting[(gains[waiting] == -torch.inf) & (bounds[waiting] >= gains.max())]
         block *= 2
-        if not screened and len(waiting) > _SHORTLIST:
+        if may_screen and len(waiting) > _SHORTLIST:
             # The gains are estimates by now, and a rough one is enough to rule most images out.
             rough = outcomes.thinned(_SCREEN_COMBINATIONS, rng).gains(probs, entropies, waiting)
             bounds[waiting] = torch.minimum(bounds[waiting], _SCREEN_SLACK * rough)

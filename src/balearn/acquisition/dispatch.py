@@ -40,14 +40,12 @@ def rate(function: Function, inputs: Mapping[str, Tensor]) -> Tensor:
     """A score for each image of `inputs`: [n]."""
     tensors = [inputs[name] for name in inputs_of(function)]
     rows, device = len(tensors[0]), tensors[0].device
-    if rows == 0:
-        return tensors[0].new_zeros(0)
-    parts = []
-    for part in chunks(rows, sum(tensor[0].numel() for tensor in tensors), device):
+    scores = tensors[0].new_empty(rows)
+    for part in chunks(rows, sum(tensor.shape[1:].numel() for tensor in tensors), device):
         pieces = [tensor[part] for tensor in tensors]
-        scores = _call(function, pieces, function.options)
-        parts.append(scores if function.built_in else _checked_scores(function, scores, pieces[0]))
-    return torch.cat(parts)
+        found = _call(function, pieces, function.options)
+        scores[part] = found if function.built_in else _checked_scores(function, found, pieces[0])
+    return scores
 
 
 @torch.no_grad()
@@ -105,6 +103,8 @@ def _call(function: Function, arguments: list[Any], options: Mapping[str, Any]) 
             raise InputError(f"{function.target} cannot be called as f({call}): {error}") from None
         except ValueError:
             pass  # compiled functions may have no signature
+        # Copies, since the originals may be read-only, or needed again.
+        arguments = [x.clone() if isinstance(x, Tensor) else x for x in arguments]
     return loaded(*arguments, **options)
 
 
@@ -125,7 +125,7 @@ def _checked_scores(function: Function, result: Any, given: Tensor) -> Tensor:
         )
     if scores.isnan().any():
         raise InputError(f"{function.target} returned NaN; does it take 0 × log 0, or 0 / 0?")
-    return scores.to(given.device, torch.promote_types(scores.dtype, given.dtype))
+    return scores
 
 
 def _checked_batch(function: Function, result: Any, k: int, pool: int) -> Tensor:

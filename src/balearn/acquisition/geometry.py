@@ -49,11 +49,12 @@ def _farthest_first(
     return torch.tensor(chosen)
 
 
-def badge(k: int, probs: Tensor, features: Tensor, *, rng: Generator) -> Tensor:
+def badge(k: int, probs: Tensor, features: Tensor, *, origin: bool, rng: Generator) -> Tensor:
     """k-means++ on the last layer's gradients at the predicted labels, from the longest one.
 
     A gradient is the outer product of p - onehot(prediction) and the features, so the distance
-    between two follows from the lengths and angles of those factors.
+    between two follows from the lengths and angles of those factors. With `origin`, the zero
+    gradient counts as chosen already, so that no pick goes to an image the model is sure of.
     """
     others = rivals(probs)
     predicted = probs.mean(dim=1).argmax(dim=1, keepdim=True)
@@ -62,7 +63,7 @@ def badge(k: int, probs: Tensor, features: Tensor, *, rng: Generator) -> Tensor:
     length = error_length * feature_length / positive(feature_length.max())
 
     chosen = [int(length.argmax())]
-    nearest = np.full(len(length), np.inf)
+    nearest = length.square().cpu().numpy() if origin else np.full(len(length), np.inf)
     while len(chosen) < k:
         last = chosen[-1]
         # u and v are 1 - cosine. In this form nothing cancels, so a duplicate is at exactly 0.

@@ -77,7 +77,7 @@ FUNCTIONS: dict[str, Function] = {
     "density": _selector("geometry:density", "probs features", score="entropy", beta=1.0),
     "diverse": _selector("geometry:diverse", "probs features", score="entropy"),
     "coreset": _selector("geometry:coreset", "labelled_features"),
-    "badge": _selector("geometry:badge", "probs features"),
+    "badge": _selector("geometry:badge", "probs features", origin=True),
     "power_bald": _selector("stochastic:power", "posterior", base="bald", beta=1.0),
     "power_margin": _selector("stochastic:power", "probs", base="margin", beta=1.0),
     "mbr": _selector("mbr:mbr", "pixels", max_pool=5000, neighbours=10),
