@@ -163,6 +163,8 @@ def test_labels_that_may_be_one_class_get_a_notice(read):
         ('image,choice\nc.png,"{""choices"": [""a"", ""b""]}"', "row 2: an image takes one label"),
         ("path,label,label\nc.png,cat,dog", "two columns are named 'label'"),
         ("path,guess,confidence\nc.png,cat,0.9", "one named 'label'. Row 1 has: 'path', 'guess'"),
+        ("path,label\nc.png,\x1b[32mcat", "row 2: .* control character"),
+        ("path,label\nc.png,c\0at", "line 2: a NUL byte"),
         ('[{"image": "c.png"}]', "is JSON"),
         (b"\xd0\xcf\x11\xe0", "save it as CSV or .xlsx"),
         (b"PK\x03\x04 cut short", "cannot be read as a workbook"),

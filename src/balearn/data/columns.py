@@ -48,8 +48,10 @@ class _Layout(NamedTuple):
 def read_records(path: Path, find: Find, notices: list[str]) -> list[Record]:
     sheets = read_sheets(path, find, notices)
     tops = [_top(sheet) for sheet in sheets]
-    for find in (_by_names, _by_content):
-        found = [(s, layout) for s, top in zip(sheets, tops, strict=True) if (layout := find(top))]
+    for locate in (_by_names, _by_content):
+        found = [
+            (s, layout) for s, top in zip(sheets, tops, strict=True) if (layout := locate(top))
+        ]
         if found:
             (sheet, layout), *others = found
             if unread := [repr(other.title) for other, _ in others if other.title]:
@@ -60,6 +62,7 @@ def read_records(path: Path, find: Find, notices: list[str]) -> list[Record]:
     if not rows:
         for sheet in sheets:
             next(sheet.rows(), None)  # raises if the first row is broken
+        notices.append(f"{path} is empty.")
         return []
     widest = max(rows, key=lambda row: len(row.cells))
     raise InputError(

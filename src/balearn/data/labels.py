@@ -97,8 +97,8 @@ def _label(cell: str) -> str:
             (cell,) = map(str, json.loads(cell)["choices"] or [""])
         except (ValueError, TypeError) as error:
             raise InputError(f"an image takes one label, not {cell}") from error
-    if "\n" in cell or "\r" in cell:
-        raise InputError(f"the label {cell[:60]!r} runs over several lines")
+    if re.search(r"[\x00-\x1f\x7f]", cell):
+        raise InputError(f"the label {cell[:60]!r} holds a line break or other control character")
     label = composed(unguard(cell)).replace("\xa0", " ").strip(_INVISIBLE)
     return SKIP if label.casefold() == SKIP else label
 

@@ -18,7 +18,7 @@ from balearn.study.errors import DamagedFileError, InputError
 from balearn.study.storage import FORMAT_VERSION, check_format
 
 _DATA_START = 4096  # room for the header, which is written last
-_DTYPES = {"U8": np.dtype("u1"), "I64": np.dtype("<i8")}
+_DTYPES: dict[str, np.dtype] = {"U8": np.dtype("u1"), "I64": np.dtype("<i8")}
 _CHECKED_BYTES = 2**26  # of a larger tensor, evenly spaced rows are checked
 
 
@@ -46,7 +46,8 @@ def load_prepared(path: Path) -> Prepared:
             raise ValueError("its checksum does not match")
         record = json.loads(tensors.pop("record").tobytes())
         fields: dict[str, Any] = {name: tuple(value) for name, value in record.items()}
-        return Prepared(**tensors, **fields)
+        fields.update(tensors)
+        return Prepared(**fields)
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -70,7 +70,8 @@ def read_sheets(path: Path, find: Find, notices: list[str]) -> list[Sheet]:
             raise InputError(f"{path} is {kind}: save it as CSV or .xlsx")
     text = _decode(path, data, find, notices).replace("\ufeff", "").rstrip("\x1a\0")
     if "\0" in text:
-        raise InputError(f"{path} is not a CSV or .xlsx file")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, line {line}: a NUL byte, so this is damaged or not a CSV file")
     if re.match(r'\s*\[?\s*\{\s*"', text):
         raise InputError(f"{path} is JSON: export the labels as CSV")
     return [_delimited(path, text, delimiter) for delimiter in ",;\t|"]
