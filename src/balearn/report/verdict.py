@@ -100,8 +100,21 @@ def _details(found: list[Finding]) -> str:
         if savings:
             sentences.append(f"{AXES[best.axis].capitalize()} saved: {listing(savings)}.")
     if unsure := [finding for finding in found if finding.outcome == "cannot tell"]:
-        sentences.append(_what_would_settle(unsure))
+        sentences += [_seen(unsure), _what_would_settle(unsure)]
     return " ".join(sentences)
+
+
+def _seen(unsure: list[Finding]) -> str:
+    """How large the undecided differences might be: often too small to care about."""
+    gains = [finding.comparison.gain for finding in unsure]
+    if len(gains) == 1:
+        ends = f" (95% interval {interval(gains[0], points)})" if gains[0].interval else ""
+        return f"The undecided gain is {points(gains[0].mean)} points{ends}."
+    means = [gain.mean for gain in gains]
+    text = f"The undecided gains run from {points(min(means))} to {points(max(means))} points"
+    if bounds := [end for gain in gains for end in gain.interval or ()]:
+        text += f", with 95% intervals inside {points(min(bounds))} to {points(max(bounds))}"
+    return f"{text}."
 
 
 def _what_would_settle(unsure: list[Finding]) -> str:
@@ -110,12 +123,12 @@ def _what_would_settle(unsure: list[Finding]) -> str:
         return "One run shows nothing of how runs vary: a test takes at least 2, and 5 is usual."
     tested.sort(key=lambda finding: finding.runs_needed or MOST_RUNS + 1)
     counts = (
-        f"about {whole(f.runs_needed)} for {f.comparison.candidate}"
+        f"{whole(f.runs_needed)} for {f.comparison.candidate}"
         if f.runs_needed
         else f"over {MOST_RUNS:,} for {f.comparison.candidate}"
         for f in tested
     )
-    return f"Runs that would probably settle it: {listing(counts, most=5)}."
+    return f"Runs in all that would probably settle it: {listing(counts, most=5)}."
 
 
 def conditions(study: Study, grid: Grid) -> str:

@@ -44,6 +44,8 @@ def interval(
     """`low to high`, cut to the values that can occur. Nothing for one run."""
     if value.interval is None:
         return ""
+    if value.deviation == 0:
+        return "in every run"
     low, high = value.interval
     return f"{write(max(low, least))} to {write(min(high, most))}"
 

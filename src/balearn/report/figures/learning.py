@@ -17,10 +17,6 @@ _LONG = 100  # times the first round's labels; past this, the labels are on a lo
 _IMBALANCE = 1.5  # of the test set's commonest class to its rarest
 _BANDS = "Lines are means over runs, and bands are 95% intervals."
 _MOST_LATE_POINTS = 80  # along the whole curve; more, and the noise of single rounds hides it
-_LATE = (
-    "The lower row enlarges the second half, where a curve of over "
-    f"{_MOST_LATE_POINTS} rounds has its neighbouring rounds averaged."
-)
 
 
 @dataclass(frozen=True)
@@ -41,13 +37,14 @@ _ACCURACY = _whole_and_late("accuracy", "Test accuracy, %")
 def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
     subject = grid.dataset, grid.recipe
     by_model = {model: grid.of_model(model) for model in grid.models}
+    late = _about_late_row([grid])
     crowded = f" With over {_MOST_BANDS} lines, bands are left out."
     bands = _BANDS + crowded * (len(grid.functions) > _MOST_BANDS)
     yield Plot(
         "curves_by_model",
         subject,
         f"Learning curves by model: {grid.title}",
-        f"{bands} {_LATE}",
+        f"{bands} {late}",
         partial(_curves, by_model, pens.functions, _ACCURACY),
     )
     if len(grid.models) > 1 or len(grid.functions) > _MOST_BANDS:
@@ -55,7 +52,7 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
             "curves_by_function",
             subject,
             f"Learning curves by function: {grid.title}",
-            f"{_BANDS} {_LATE}",
+            f"{_BANDS} {late}",
             partial(
                 _curves, {f: grid.of_function(f) for f in grid.functions}, pens.models, _ACCURACY
             ),
@@ -67,7 +64,7 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
             "balanced_accuracy",
             subject,
             f"Balanced accuracy: {grid.title}",
-            f"The classes differ in size, and here each counts the same. {bands} {_LATE}",
+            f"The classes differ in size, and here each counts the same. {bands} {late}",
             partial(_curves, by_model, pens.functions, rows),
         )
     rows = [_Row("aleatoric", "Aleatoric, nats"), _Row("epistemic", "Epistemic, nats")]
@@ -88,13 +85,20 @@ def recipe_plots(study: Study, dataset: str, pens: Pens) -> Iterator[Plot]:
     # Every recipe on one scale: a panel for each, and one model to keep the lines few.
     model = max(study.models, key=lambda m: sum(len(grid.of_model(m)) for grid in grids))
     lines = {grid.recipe: grid.of_model(model) for grid in grids if model in grid.models}
+    late = _about_late_row(grids)
     yield Plot(
         "recipes",
         (dataset,),
         f"Recipes compared: {dataset}, {model}",
-        f"Validation labels are counted. {_BANDS} {_LATE}",
+        f"Validation labels are counted. {_BANDS} {late}",
         partial(_curves, lines, pens.functions, _ACCURACY, "n_labels"),
     )
+
+
+def _about_late_row(grids: list[Grid]) -> str:
+    rounds = (len(c["round"]) for g in grids for runs in g.pairs.values() for c in runs.values())
+    averaged = ", with neighbouring rounds averaged" * (max(rounds) > _MOST_LATE_POINTS)
+    return f"The lower row enlarges the second half{averaged}."
 
 
 def _curves(

@@ -37,6 +37,7 @@ def labels_to_accuracy(study: Study) -> Table:
         for axis, name in views.items():
             header = ["Model", "Function", *map(level, grid.thresholds)]
             block = table.block(grid.dataset, f"{grid.title}, {name}", header, 2)
+            block.folded = axis == "n_labels"
             for model in grid.models:
                 _add_reaches(block, study, grid, model, axis)
     return table

@@ -26,6 +26,7 @@ class Block:
     header: list[str]
     names: int  # how many leading columns hold words, not numbers
     rows: list[list[Entry]] = field(default_factory=list)
+    folded: bool = False  # on the page, until the reader asks for it
 
     def add(self, *entries: Entry | str) -> None:
         self.rows.append([Entry(entry) if isinstance(entry, str) else entry for entry in entries])

@@ -1,0 +1,133 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from matplotlib import rc_context
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from balearn.report.figures import calibration, images, learning, matrices, search, write_figures
+from balearn.report.figures.fonts import inches, label
+from balearn.report.figures.style import Pens, rc_params
+
+
+def drawn(plots, kind):
+    with rc_context(rc_params()):
+        return next(plot for plot in plots if plot.kind == kind).draw()
+
+
+def test_a_learning_curve_is_the_mean_with_its_late_half_enlarged(folder):
+    folder.simulate(runs=2, accuracy=lambda *c: np.array([0.1, 0.8, 0.9]) + 0.02 * c[4])
+    study = folder.study
+    whole, late = drawn(
+        learning.plots(study, study.grids[0], Pens.of(study)), "curves_by_model"
+    ).axes
+    assert whole.lines[0].get_xydata() == pytest.approx(np.array([[20, 11], [30, 81], [40, 91]]))
+    assert len(whole.collections) == 2
+    assert late.get_xlim() == (30, 40)
+    assert late.get_ylim() == pytest.approx((80.5, 91.5))
+
+
+def test_every_function_has_its_own_pen_and_the_usual_ones_keep_theirs(folder):
+    few = Pens.of(folder.simulate(rounds=1).study).functions
+    names = (*(f"f{i}" for i in range(25)), "margin", "random")
+    many = Pens.of(folder.simulate(functions=names, rounds=1, runs=1).study).functions
+    assert len({tuple(pen.values()) for pen in many.values()}) == len(names)
+    assert few.items() <= many.items()
+
+
+def test_reliability_weighs_runs_by_their_counts(folder):
+    def change(rows):
+        count = np.where(rows["bin"] == 14, np.where(rows["run"] == 0, 30, 10), 1)
+        return rows.assign(
+            count=count, confidence=0.95, accuracy=np.where(rows["run"] == 0, 1, 0.6)
+        )
+
+    study = folder.simulate(runs=2).edit_table("reliability", change).study
+    (panel,) = drawn(calibration.plots(study, study.grids[0], Pens.of(study)), "reliability").axes
+    assert panel.lines[-1].get_xydata() == pytest.approx(np.array([[0.95, 0.9]]))
+
+
+def test_class_balance_leaves_out_the_initial_set_and_unused_classes(folder):
+    folder.simulate(rounds=5).edit_record(lambda r: r["datasets"][0].update(used_classes=[4, 9]))
+    folder.edit_table("acquired", lambda r: r.assign(label=np.where(r["round"] <= 1, 4, 9)))
+    study = folder.study
+    assert matrices.class_shares(study, study.grids[0])["margin"].tolist() == [0.25, 0.75]
+
+
+def test_the_sheet_shows_the_acquired_images_by_their_original_index(folder):
+    def change(rows):
+        return rows.assign(index=10 * rows["round"] + (rows["function"] == "margin"))
+
+    study = folder.simulate(rounds=4, batch=1).edit_table("acquired", change).study
+    plots = images.acquired_plots(study, study.grids[0], study.prepared("mnist"))
+    sheet = drawn(plots, "acquired").axes[0].images[0].get_array()
+    assert sheet[48::110, 50::102, 0].tolist() == [[10, 20, 30], [11, 21, 31]]
+
+
+def test_the_searchs_progress_is_the_best_so_far(folder):
+    folder.simulate(trials=4, sizes=(50,))
+    study = folder.edit_table("trials", lambda r: r.assign(brier=[0.5, None, 0.6, 0.2])).study
+    (panel,) = drawn(search.plots(study, "mnist", Pens.of(study)), "search_progress").axes
+    assert panel.lines[0].get_ydata().tolist() == [0.5, 0.5, 0.5, 0.2]
+
+
+def test_balanced_accuracy_is_drawn_where_classes_differ_in_size(folder):
+    def kinds(study):
+        return {plot.kind for plot in learning.plots(study, study.grids[0], Pens.of(study))}
+
+    assert "balanced_accuracy" not in kinds(folder.simulate(classes=("a", "b")).study)
+    folder.edit_record(lambda record: record["datasets"][0].update(test_counts=[1900, 100]))
+    assert "balanced_accuracy" in kinds(folder.study)
+
+
+def test_many_long_names_stay_inside_the_figure(folder):
+    names = tuple(f"{i} {'Wide ' * 20}" for i in range(20))
+    classes = tuple(map(str, range(1000)))
+    study = folder.simulate(functions=names, classes=classes, runs=1, rounds=2).study
+    plots = [*learning.plots(study, study.grids[0], Pens.of(study))]
+    plots += matrices.plots(study, study.grids[0])
+    for kind in ("curves_by_model", "class_balance"):
+        figure = drawn(plots, kind)
+        box = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer())
+        assert min(box.x0, box.y0) >= 0
+        assert (box.max <= figure.get_size_inches()).all()
+
+
+def test_labels_fit_their_room_and_keep_both_ends():
+    assert label("least_confident") == "least_confident"
+    short = label("start " + "x" * 500 + " end", 1.0)
+    assert short.startswith("start") and short.endswith("end") and inches(short) <= 1.0
+    assert label("a\x00\ue000") != label("a\x00\ue001")
+
+
+def test_figures_come_and_go_with_the_settings_and_the_users_files_stay(folder):
+    # The least that a study can be: one cell, one round, and the images left behind.
+    folder.simulate(datasets=("../a b", "..\\A/b"), functions=("margin",), runs=1, rounds=1)
+    (folder.path / "data" / "images.safetensors").unlink()
+    write_figures(folder.path)
+    figures = folder.path / "figures"
+    assert {path.name for path in figures.glob("curves*")} == {
+        f"curves_by_model-a-b-thesis{end}" for end in (".png", ".pdf", "-2.png", "-2.pdf")
+    }
+    assert not list(figures.glob("classes*"))
+    assert b"/Type3" not in (figures / "curves_by_model-a-b-thesis.pdf").read_bytes()
+
+    (figures / "mine.png").write_text("mine")
+    folder.edit_record(lambda record: record["settings"]["report"].update(figures=False))
+    write_figures(folder.path)
+    assert [path.name for path in figures.glob("[!.]*")] == ["mine.png"]
+
+
+def test_a_report_without_figures_loads_nothing_heavy(folder):
+    script = """
+import sys
+from pathlib import Path
+from balearn.report import figures, page, tables
+for write in (tables.write_tables, figures.write_figures, page.write_page):
+    write(Path(sys.argv[1]))
+print(*{"torch", "matplotlib", "scipy.stats"} & set(sys.modules))
+"""
+    command = [sys.executable, "-c", script, folder.simulate(figures=False).path]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "\n"
+    assert "<img" not in (folder.path / "report.html").read_text(encoding="utf-8")
