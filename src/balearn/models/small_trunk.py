@@ -1,0 +1,41 @@
+"""A trunk that trains in seconds on a CPU, for images of any size."""
+
+from torch import nn
+
+from balearn.models.trunks import FlattenPixels, Shape
+
+_LARGEST_SIDE = 80  # past this, images are averaged down first
+_GRID = 3
+
+
+def _block(inputs: int, filters: int, kernel: int = 3, stride: int = 1) -> list[nn.Module]:
+    return [
+        nn.Conv2d(inputs, filters, kernel, stride, kernel // 2, bias=False),
+        nn.BatchNorm2d(filters),
+        nn.ReLU(inplace=True),
+    ]
+
+
+def _pooled_block(inputs: int, filters: int) -> list[nn.Module]:
+    # Pooling first leaves batch norm and ReLU a quarter of the work.
+    convolution, *rest = _block(inputs, filters)
+    return [convolution, nn.MaxPool2d(2, ceil_mode=True), *rest]
+
+
+def small(shape: Shape) -> nn.Module:
+    """Halve the image to about 8 pixels a side. Colour gets more filters and one more stage."""
+    channels, side = shape[0], max(shape[1:])
+    layers: list[nn.Module] = []
+    if side > _LARGEST_SIDE:
+        factor = -(-side // _LARGEST_SIDE)
+        layers.append(nn.AvgPool2d(factor, ceil_mode=True))
+        side //= factor
+    layers += _block(channels, 32, 5, 2) if side > 16 else _block(channels, 32)
+    if side > 40:
+        layers += _block(32, 32, stride=2)
+    if channels == 1:
+        layers += [*_pooled_block(32, 32), *_block(32, 64), nn.AdaptiveMaxPool2d(_GRID)]
+    else:
+        layers += [*_pooled_block(32, 64), *_block(64, 64), *_pooled_block(64, 128)]
+        layers.append(nn.AdaptiveAvgPool2d(2))
+    return nn.Sequential(*layers, FlattenPixels())

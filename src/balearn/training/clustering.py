@@ -1,0 +1,65 @@
+"""A first batch chosen without labels: the most typical image of each k-means cluster."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from balearn.acquisition.distances import Targets
+from balearn.training.images import Images
+from balearn.training.recipe import seeded
+
+_SAMPLE = 4000
+_THUMBNAIL = 14
+_COMPONENTS = 32
+_RESTARTS, _ITERATIONS = 4, 25
+
+
+def first_batch(images: Images, pool: Tensor, count: int, seed: int) -> Tensor:
+    """`count` distinct indices from `pool`, or all of a smaller pool. Large clusters come first."""
+    if count >= len(pool) or count == 0:
+        return pool[:count]
+    with seeded(seed, torch.device("cpu")):
+        sample = pool[torch.randperm(len(pool))[: max(_SAMPLE, 2 * count)].to(pool.device)]
+        points = _describe(images, sample)
+        _, centres, sizes = min((_k_means(points, count) for _ in range(_RESTARTS)), key=_cost)
+    distances = Targets(points).squared_distances(centres[sizes.argsort(descending=True)])
+    chosen = []
+    for row in distances:
+        chosen.append(nearest := int(row.argmin()))
+        distances[:, nearest] = torch.inf
+    return sample[chosen]
+
+
+def _describe(images: Images, indices: Tensor) -> Tensor:
+    """Directions in the space of the leading principal components, on the CPU."""
+    parts = []
+    for part in indices.split(256):
+        inputs = images.take(part)
+        if inputs.dim() == 4:
+            sides = [min(side, _THUMBNAIL) for side in inputs.shape[2:]]
+            inputs = functional.adaptive_avg_pool2d(inputs, (sides[0], sides[1]))
+        parts.append(inputs.flatten(1).cpu())
+    points = torch.cat(parts)
+    points -= points.mean(dim=0)
+    _, _, axes = torch.pca_lowrank(points, min(_COMPONENTS, *points.shape), center=False)
+    return functional.normalize(points @ axes)
+
+
+def _k_means(points: Tensor, count: int) -> tuple[float, Tensor, Tensor]:
+    """Spherical k-means from a k-means++ start: the cost, the centres and the clusters' sizes."""
+    starts, gaps = [], torch.full((len(points),), 4.0)
+    for _ in range(count):
+        # The floor lets it go on when every point that is left is a copy.
+        starts.append(start := points[torch.multinomial(gaps + 1e-12, 1)])
+        gaps = gaps.minimum((points - start).square().sum(dim=1))
+    centres = torch.cat(starts)
+    for _ in range(_ITERATIONS):
+        gaps, cluster = Targets(centres).squared_distances(points).min(dim=1)
+        sizes = cluster.bincount(minlength=count)
+        means = functional.normalize(torch.zeros_like(centres).index_add_(0, cluster, points))
+        centres = torch.where(sizes[:, None] > 0, means, centres)
+    return gaps.sum().item(), centres, sizes
+
+
+def _cost(clustering: tuple[float, Tensor, Tensor]) -> float:
+    return clustering[0]

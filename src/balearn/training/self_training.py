@@ -1,0 +1,39 @@
+"""Labels guessed for pool images. They last half a round, so no mistake is ever stored."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from balearn.models.network import Network
+from balearn.training.prediction import Predictor
+from balearn.training.recipe import Labelled, Lesson
+
+# With fewer labels than this for each class, less of the pool is trusted.
+_LABELS_FOR_FULL_TRUST = 8
+
+
+def guess_labels(network: Network, lesson: Lesson) -> Labelled:
+    """The surest guesses in a fresh sample of the pool."""
+    pool, labels = lesson.pool, lesson.train.labels
+    sample = pool[torch.randperm(len(pool), device=pool.device)[: lesson.options["pool_sample"]]]
+    known = labels.unique()
+    blocks = Predictor([network], 1, lesson.seed).blocks(lesson.images, sample, "none", hidden=True)
+    with torch.no_grad():  # with no noise, so that every model guesses alike
+        probs = torch.cat([network.output(b.hidden)[:, known] for b in blocks]).softmax(dim=1)
+    trust = min(1, math.sqrt(len(labels) / len(known) / _LABELS_FOR_FULL_TRUST))
+    kept = surest_by_class(probs, trust * lesson.options["trusted_share"])
+    return Labelled(sample[kept], known[probs[kept].argmax(dim=1)])
+
+
+def surest_by_class(probs: Tensor, share: float) -> Tensor:
+    """Positions of the `share` of each predicted class with the widest margins.
+
+    One threshold for all would starve the hard classes; one quota for all would fill a rare class
+    with other classes' images.
+    """
+    best, guesses = probs.topk(2, dim=1)
+    order = (best[:, 0] - best[:, 1]).argsort(descending=True, stable=True)
+    ranked = guesses[order, 0]
+    groups = (order[ranked == label] for label in ranked.unique())
+    return torch.cat([group[: math.ceil(share * len(group))] for group in groups])
