@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Exported lazily: torch takes seconds to load, and planning or reporting never needs it.
 _EXPORTS = {
     "InputError": "balearn.study.errors",
+    "NoisyLayer": "balearn.models.layers",
     "score": "balearn.acquisition.api",
     "select": "balearn.acquisition.api",
 }

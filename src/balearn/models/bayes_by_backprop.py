@@ -1,6 +1,7 @@
 """Bayes by Backprop (Blundell et al. 2015). `strength` is the prior's σ."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,25 @@ from torch.nn import functional
 from balearn.models.layers import GaussianWeights, NoisyLayer
 
 INITIAL_RHO = -5.0
+
+
+class _Softplus(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rho: Tensor) -> Tensor:
+        context.save_for_backward(rho)
+        small = rho.abs().neg_().exp_()
+        whole = small + 1
+        rounded_away = small.sub_(whole - 1).div_(whole)
+        return whole.log_().add_(rounded_away).add_(rho.relu())
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return context.saved_tensors[0].sigmoid().mul_(gradient)
+
+
+def softplus(rho: Tensor) -> Tensor:
+    """ln(1 + e^ρ). On a CPU, torch's own spends more on log1p than a step does on convolutions."""
+    return _Softplus.apply(rho) if rho.is_cpu else functional.softplus(rho)
 
 
 class BayesByBackprop(GaussianWeights):
@@ -27,13 +47,13 @@ class BayesByBackprop(GaussianWeights):
         self.wide_share, self.narrow_sigma = wide_share, narrow_sigma
 
     def variance(self) -> Tensor:
-        return functional.softplus(self.rho).square()
+        return softplus(self.rho).square()
 
     def noisy(self, x: Tensor) -> Tensor:
         return super().noisy(x) if self.sampling == "local" else NoisyLayer.noisy(self, x)
 
     def kl(self) -> Tensor:
-        mean, sigma, count = self.weight, functional.softplus(self.rho), self.weight.numel()
+        mean, sigma, count = self.weight, softplus(self.rho), self.weight.numel()
         # Both priors share the posterior's negative entropy. Its ln √(2π) cancels with theirs.
         negative_entropy = -sigma.log().sum() - count / 2
         if self.prior == "gaussian":

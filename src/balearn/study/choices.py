@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Choice:
     method: Method
     identity: Any  # what tells its results from another's; never the name
     fixed: Mapping[str, int | float] = field(default_factory=dict)  # hyperparameters not searched
+    models: Sequence[str] | None = None  # a function may be kept to some of the study's models
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,20 @@ class Chooser:
 
     def function(self, entry: str | Variant) -> Choice:
         name, base, given = split_variant(entry)
+        models = self._models(name, given.pop("models")) if "models" in given else None
         pinned = self.defaults.pin(f"function {base}", resolve_function(base, {}).options)
         # Validated here, and resolved again by the job.
         options = pinned | given | dict(resolve_function(base, pinned | given).options)
-        return self._choice(name, f"function {base}", Method(base=base, options=options))
+        choice = self._choice(name, f"function {base}", Method(base=base, options=options))
+        return replace(choice, models=models)
+
+    def _models(self, function: str, listed: Any) -> list[str]:
+        names = [str(name) for name in (listed if isinstance(listed, list) else [listed])]
+        known = [*MODELS, *(split_variant(entry)[0] for entry in self.settings.models)]
+        for name in names:
+            if name not in known:
+                raise InputError(f"function {function}: {unknown_name('model', name, known)}")
+        return names
 
     def recipe(self, entry: str | Variant) -> Choice:
         name, base, given = split_variant(entry)

@@ -19,7 +19,7 @@ def log_of(job: str) -> str:
 
 
 def stamp_of(stage: str, plan: Plan) -> str:
-    """An empty file which says that this stage's outputs show this plan."""
+    """A file which says that this stage's outputs show this plan."""
     return f"work/stamps/{stage}-{plan.key}"
 
 

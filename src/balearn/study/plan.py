@@ -138,6 +138,8 @@ class _Grid:
         )
 
     def _makes_sense(self, protocol: Protocol, model: Choice, choice: Choice) -> bool:
+        if choice.models is not None and model.name not in choice.models:
+            return False
         function = resolve_function(choice.method.base, choice.method.options)
         loop, kind = self.settings.loop, find_model(model.method.base)
         pair = f"{model.name} with {choice.name} is left out"

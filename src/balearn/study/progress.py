@@ -44,3 +44,8 @@ class Progress:
     def notify(self, notice: str) -> None:
         print(f"warning: {notice}", flush=True)
         self.update(notices=list(dict.fromkeys([*self.record["notices"], notice]))[-20:])
+
+
+def forget_outcome(path: Path) -> None:
+    """Before a job is tried again, so that an old failure is not taken for a new one."""
+    Progress(path, read_progress(path).get("total", 1)).update(state="waiting")

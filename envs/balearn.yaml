@@ -1,0 +1,25 @@
+# The libraries that jobs need under `--sdm conda`. balearn itself is borrowed from the caller.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python >=3.11,<3.14
+  - charset-normalizer >=3.3
+  - jinja2 >=3.1
+  - matplotlib-base >=3.9
+  - numpy >=2
+  - openpyxl >=3.1
+  - pandas >=2.2
+  - pillow >=11
+  - pyarrow >=17
+  - pydantic >=2.9
+  - pytorch >=2.11
+  - pyyaml >=6
+  - safetensors >=0.4
+  - scikit-learn >=1.5
+  - scipy >=1.13
+  - torchvision >=0.26
+  - transformers >=5
+  - pip
+  - pip:
+      - hyperopt>=0.3 # conda-forge's is older, and fails to import with current setuptools

@@ -1,0 +1,5 @@
+import sys
+
+from balearn.cli.main import main
+
+sys.exit(main())

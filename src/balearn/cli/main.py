@@ -1,0 +1,76 @@
+"""The `balearn` command. Exit status: 0 done, 1 some work failed, 2 bad input."""
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Sequence
+
+import balearn
+from balearn.study.errors import DamagedFileError, InputError
+from balearn.study.plugins import load
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"should be a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def _cores(text: str) -> int | None:
+    return None if text == "all" else _positive(text)
+
+
+def _add_settings(command: ArgumentParser, example: str) -> None:
+    command.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help=f"change a setting, such as {example}; the value is YAML",
+    )
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="balearn", description=balearn.__doc__)
+    parser.add_argument("--version", action="version", version=f"balearn {balearn.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def add(name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+
+    run = add("run", "run a study, or what is missing of it", "Arguments after -- go to Snakemake.")
+    run.add_argument(
+        "study", metavar="STUDY", help="a YAML file, or demo, full, mnist-cpu, gal2017 or frugal"
+    )
+    _add_settings(run, "loop.budget=200")
+    run.add_argument("--out", default="results", metavar="DIR", help="default: results")
+    run.add_argument("--cores", type=_cores, metavar="N", help="default: all")
+    run.add_argument("--profile", metavar="NAME_OR_DIR", help="`slurm`, or a Snakemake profile")
+    run.add_argument("--dry-run", action="store_true", help="list the jobs and estimate their cost")
+
+    status = add("status", "show what is done, running, failed and waiting")
+    status.add_argument("folder", metavar="DIR")
+    status.add_argument("--json", action="store_true", help="for scripts")
+
+    report = add("report", "draw the report again, from whatever has finished")
+    report.add_argument("folder", metavar="DIR")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    split = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+    options = make_parser().parse_args(words[:split])
+    options.snakemake = words[split + 1 :]
+    try:
+        return load(f"balearn.cli.{options.command}:{options.command}")(options)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        return 1
+    except (OSError, DamagedFileError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        bad_path = isinstance(error, PermissionError | NotADirectoryError | FileNotFoundError)
+        return 2 if bad_path else 1

@@ -1,0 +1,30 @@
+"""The stages after training: aggregate, then tables and figures, then the page."""
+
+from balearn.study.folder import StudyFolder, stamp_of
+from balearn.study.jobs import Plan
+from balearn.study.plugins import load
+from balearn.study.storage import write_json
+
+_WRITERS = {
+    "tables": "balearn.report.tables:write_tables",
+    "figures": "balearn.report.figures:write_figures",
+    "page": "balearn.report.page:write_page",
+}
+
+
+def run_stage(stage: str, folder: StudyFolder, plan: Plan) -> None:
+    if stage == "aggregate":
+        from balearn.experiment.aggregate import aggregate
+
+        aggregate(folder, plan)
+    else:
+        load(_WRITERS[stage])(folder.root)
+
+
+def finish_stage(stage: str, folder: StudyFolder) -> None:
+    """Run a stage of a complete study, and leave its stamp."""
+    plan = folder.read_plan()
+    run_stage(stage, folder, plan)
+    # No rule can name these files beforehand, so the stamp lists them.
+    files = [str(path.relative_to(folder.root)) for path in sorted(folder.root.glob(f"{stage}/*"))]
+    write_json(folder.root / stamp_of(stage, plan), {"files": files})

@@ -1,0 +1,11 @@
+# The thesis's grid on the 8×8 digits that ship with scikit-learn: minutes, and no download.
+datasets: [digits]
+runs: 2
+loop:
+  budget: 120
+search:
+  trials: 12
+  random_trials: 6
+  sizes: [40, 100]
+timing:
+  batches: 50

@@ -1,0 +1,118 @@
+"""How far a study is, read from its folder. It works while a run is going, and changes nothing."""
+
+import statistics
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from balearn.study.folder import StudyFolder, log_of
+from balearn.study.jobs import CellJob, Job, Plan, SearchJob
+from balearn.study.locks import is_held
+from balearn.study.progress import Progress, read_progress
+
+State = Literal["done", "running", "failed", "waiting"]
+STATES: tuple[State, ...] = ("done", "running", "failed", "waiting")
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    id: str
+    kind: str
+    title: str
+    state: State
+    steps_done: int  # rounds of a cell, trials of a search
+    steps: int
+    seconds_per_step: float | None
+    cause: str | None
+    log: str
+    notices: list[str]
+    versions: list[str]
+
+
+def job_status(folder: StudyFolder, job: Job) -> JobStatus:
+    progress = read_progress(folder.progress(job))
+    steps, state = progress.get("total", job.steps), progress.get("state")
+    if (folder.root / job.output).exists():
+        state = "done"
+    elif state != "failed" and not (state == "running" and is_held(folder.lock(job))):
+        state = "waiting"
+    return JobStatus(
+        id=job.id,
+        kind=job.kind,
+        title=job.title,
+        state=state,
+        steps_done=steps if state == "done" else progress.get("done", 0),
+        steps=steps,
+        seconds_per_step=progress.get("seconds_per_step"),
+        cause=progress.get("cause") if state == "failed" else None,
+        log=log_of(job.id),
+        notices=progress.get("notices", []),
+        versions=progress.get("versions", []),
+    )
+
+
+def record_vanished_jobs(folder: StudyFolder, plan: Plan, since: float) -> None:
+    """A job that is killed outright cannot say so itself."""
+    for job in plan.jobs.values():
+        progress = read_progress(folder.progress(job))
+        began = progress.get("state") == "running" and progress["time"] >= since
+        if began and job_status(folder, job).state == "waiting":
+            cause = "killed without warning, which most often means out of memory"
+            Progress(folder.progress(job), progress["total"]).update(state="failed", cause=cause)
+
+
+@dataclass(frozen=True)
+class StudyStatus:
+    jobs: dict[str, JobStatus]
+    live: bool  # a run is going
+    seconds_left: float | None
+
+    @classmethod
+    def read(
+        cls, folder: StudyFolder, plan: Plan, earlier: "StudyStatus | None" = None
+    ) -> "StudyStatus":
+        """`earlier` saves reading again the jobs that were done by then."""
+        done = {job.id: job for job in earlier.in_state("done")} if earlier else {}
+        jobs = {name: done.get(name) or job_status(folder, job) for name, job in plan.jobs.items()}
+        return cls(jobs, is_held(folder.run_lock), _seconds_left(plan, jobs))
+
+    def in_state(self, state: State) -> list[JobStatus]:
+        return [job for job in self.jobs.values() if job.state == state]
+
+    def counts(self, kind: str) -> dict[State, int]:
+        states = Counter(job.state for job in self.jobs.values() if job.kind == kind)
+        return {state: states[state] for state in STATES}
+
+    @property
+    def versions(self) -> dict[str, int]:
+        """How many cells each version of balearn had a part in."""
+        cells = (job for job in self.jobs.values() if job.kind == "cell")
+        return dict(sorted(Counter(version for job in cells for version in job.versions).items()))
+
+
+def _kin(job: Job) -> list[tuple[object, ...]]:
+    """Groups of jobs whose steps take about as long as this one's, the closest first."""
+    if not isinstance(job, CellJob | SearchJob):
+        return [(job.kind,)]
+    setup = job.setup
+    similar = (job.kind, setup.prepared, setup.recipe.base)
+    closest = job.size if isinstance(job, SearchJob) else setup.model.base
+    return [(*similar, closest), similar, (setup.prepared,), ()]
+
+
+def _seconds_left(plan: Plan, jobs: dict[str, JobStatus]) -> float | None:
+    paces = defaultdict(list)
+    for name, status in jobs.items():
+        for group in _kin(plan.jobs[name]) if status.seconds_per_step else ():
+            paces[group].append(status.seconds_per_step or 0.0)
+    typical = {group: statistics.fmean(values) for group, values in paces.items()}
+    left = []
+    for name, status in jobs.items():
+        if status.state in ("running", "waiting"):
+            known = (typical[group] for group in _kin(plan.jobs[name]) if group in typical)
+            pace = status.seconds_per_step or next(known, None)
+            if pace is None and status.kind in ("cell", "search"):
+                return None
+            left.append((pace or 0.0) * (status.steps - status.steps_done))
+    at_once = max(1, sum(status.state == "running" for status in jobs.values()))
+    return max([sum(left) / at_once, *left])

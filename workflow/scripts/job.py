@@ -1,0 +1,8 @@
+"""Run one job of the study in the current folder: job.py JOB."""
+
+import sys
+from pathlib import Path
+
+from balearn.experiment.runner import run_job
+
+sys.exit(run_job(Path.cwd(), sys.argv[1]))

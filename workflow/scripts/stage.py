@@ -1,0 +1,9 @@
+"""Run one stage of the report of the study in the current folder: stage.py STAGE."""
+
+import sys
+from pathlib import Path
+
+from balearn.cli.stages import finish_stage
+from balearn.study.folder import StudyFolder
+
+finish_stage(sys.argv[1], StudyFolder(Path.cwd()))
