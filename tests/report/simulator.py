@@ -122,14 +122,15 @@ class Simulation:
         return 0 if recipe == "frugal" else 100
 
     def _space(self, model):
-        lacks = {"classical": list(SPACE), "mcdo": ["kl_weight"]}.get(model, ["dropout"])
-        return {name: space for name, space in SPACE.items() if name not in lacks}
+        lacks = "kl_weight" if model in ("classical", "mcdo") else "dropout"
+        return {name: space for name, space in SPACE.items() if name != lacks}
 
     def _trials(self):
         rng = np.random.default_rng(self.seed)
         rows = []
         searched = [model for model in self.models if model != "classical"]
-        for dataset, model, size in product(self.datasets, searched, self.sizes):
+        recipes = [recipe for recipe in self.recipes if self._validation(recipe)]
+        for key in product(self.datasets, recipes, searched, self.sizes):
             for trial in range(self.trials):
                 values = {
                     "learning_rate": rng.uniform(1e-3, 2e-2),
@@ -137,12 +138,12 @@ class Simulation:
                     "dropout": rng.uniform(0.1, 0.4),
                     "kl_weight": rng.uniform(0.02, 1),
                 }
-                brier = None if trial == 3 else 3 * size**-0.5 * (1 + rng.exponential(0.5))
+                brier = None if trial == 3 else 3 * key[-1] ** -0.5 * (1 + rng.exponential(0.5))
                 rows.append(
-                    [dataset, model, size, trial, "ok" if brier else "failed", brier, 20, 1.0]
-                    + [values[name] if name in self._space(model) else None for name in SPACE]
+                    [*key, trial, "ok" if brier else "failed", brier, 20, 1.0]
+                    + [values[name] if name in self._space(key[2]) else None for name in SPACE]
                 )
-        columns = ["dataset", "model", "size", "trial", "status", "brier", "epochs", "seconds"]
+        columns = [*KEYS[:3], "size", "trial", "status", "brier", "epochs", "seconds"]
         return pd.DataFrame(rows, columns=[*columns, *SPACE])
 
     def _timing(self):
@@ -189,7 +190,7 @@ class Simulation:
             "protocols": [
                 {"dataset": dataset, "recipe": recipe, "trunk": "small", "initial": 20}
                 | {"pretrained": recipe == "frugal", "validation": self._validation(recipe)}
-                | {"pool_size": 59880, "search_labels": 2.5 * self._validation(recipe)}
+                | {"pool_size": 59880, "search_labels": 5 * self._validation(recipe) // 2}
                 for dataset, recipe in product(self.datasets, self.recipes)
             ],
             "models": {

@@ -1,5 +1,7 @@
 import csv
 import re
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -136,8 +138,9 @@ def test_the_thesis_stands_beside_ours(worked):
         lambda record: record["protocols"][0].update(trunk="another"),
         lambda record: record["recipes"]["thesis"].update(base="frugal"),
         lambda record: record["models"]["mcdo"].update(base="bbb"),
+        lambda record: record["settings"].update(models=[{"name": "mcdo", "dropout_1": 0.9}]),
     ],
-    ids=["dataset", "classes", "trunk", "recipe", "model"],
+    ids=["dataset", "classes", "trunk", "recipe", "model", "options"],
 )
 def test_the_thesis_is_left_out_where_the_protocol_differs(worked, change):
     assert written(worked.edit_record(change), "beside_thesis") is None
@@ -163,6 +166,30 @@ def test_the_search_shows_its_best_trial(folder):
     )
     (row,) = written(folder, "search")
     assert numbers(row, "size", "trials", "failed", "brier", "dropout") == [50, 4, 1, 0.2, 0.2]
+
+
+def test_each_recipe_has_its_own_search_and_classical_shows_the_one_it_borrows(folder):
+    folder.simulate(
+        recipes=("thesis", "longer"), models=("classical", "mcdo"), trials=2, sizes=(50,)
+    )
+    folder.edit_record(lambda record: record["models"].pop("mcdo"))
+    assert [(row["recipe"], row["model"], row["trials"]) for row in written(folder, "search")] == [
+        ("thesis", "classical", "2"),
+        ("longer", "classical", "2"),
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_latex_sets_every_table_within_the_page(folder):
+    names = ("random", r"[x]\undefined{y} & 5% $z_1$ #~^", '*é"<|>', *map(str, range(40)))
+    write_tables(folder.simulate(functions=names, runs=2, trials=2).path)
+    inputs = "".join(rf"\input{{tables/{p.name}}}\clearpage" for p in folder.path.glob("*/*.tex"))
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (folder.path / "paper.tex").write_text(rf"{start}{inputs}\end{{document}}")
+    command = ["pdflatex", "-draftmode", "-halt-on-error", "-interaction=batchmode", "paper.tex"]
+    subprocess.run(command, cwd=folder.path, check=True)
+    log = (folder.path / "paper.log").read_text(errors="replace")
+    assert "Overfull" not in log and "too large" not in log
 
 
 def test_counts_are_of_the_classes_in_use(worked):

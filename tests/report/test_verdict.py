@@ -125,7 +125,8 @@ def test_a_recipes_gain_is_split_with_every_label_counted(folder):
     assert (split.baseline, split.axis, split.span) == ("thesis", "n_labels", (120, 160))
     parts = split.total.mean, split.from_recipe.mean, split.from_choice.mean
     assert parts == pytest.approx((0.35, 0.3, 0.05))
-    answer = verdict(study, "mnist")[-1]
+    *per_recipe, untested, answer = verdict(study, "mnist")
+    assert [a.scope for a in (*per_recipe, untested)] == ["frugal recipe", "thesis recipe", ""]
     assert answer.headline == "frugal beats the thesis recipe."
     assert "+30.00 from the recipe and +5.00 from the choice of images" in answer.details
     frugal, thesis = (conditions(study, grid) for grid in study.grids)

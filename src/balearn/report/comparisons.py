@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from balearn.report.curves import Span, area, common_span, labels_to_reach
-from balearn.report.folder import Curve, Grid, Runs, Study, first_with_base
+from balearn.report.folder import Curve, Grid, Runs, Study
 from balearn.report.statistics import ALPHA, Estimate, estimate, holm, runs_needed
 
 Question = Literal["function", "model", "recipe"]
@@ -123,10 +123,8 @@ def _comparisons(study: Study, grid: Grid, *, pooled: bool) -> Iterator[Comparis
 
 def _against_baseline_recipe(study: Study, dataset: str) -> list[tuple[Grid, Grid]]:
     grids = {grid.recipe: grid for grid in study.grids_of(dataset)}
-    name = first_with_base(study.recipes, "thesis") or next(iter(study.recipes))
-    if name not in grids:
-        return []
-    return [(grid, grids[name]) for recipe, grid in grids.items() if recipe != name]
+    baseline = grids.pop(study.baseline_recipe, None)
+    return [(grid, baseline) for grid in grids.values() if baseline is not None]
 
 
 def _recipe_comparisons(study: Study, dataset: str) -> Iterator[Comparison]:

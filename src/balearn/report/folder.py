@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,26 @@ class Grid:
         return {model: runs for (model, f), runs in self.pairs.items() if f == function}
 
 
+@dataclass(frozen=True)
+class Search:
+    """One model's hyperparameter searches on one dataset under one recipe."""
+
+    dataset: str
+    recipe: str
+    model: str
+    title: str
+    space: dict[str, Any]
+    trials: dict[int, pd.DataFrame]  # by size, in order
+
+    @cached_property
+    def winners(self) -> dict[int, pd.Series]:
+        """The best trial at each size at which any succeeded."""
+        scored = {size: rows.dropna(subset="brier") for size, rows in self.trials.items()}
+        return {
+            size: rows.loc[rows["brier"].idxmin()] for size, rows in scored.items() if len(rows)
+        }
+
+
 class Study:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -51,8 +72,9 @@ class Study:
         self.functions: dict[str, Any] = self.record["functions"]
         self.recipes: dict[str, Any] = self.record["recipes"]
         self.protocols = {(p["dataset"], p["recipe"]): p for p in self.record["protocols"]}
-        self.random = first_with_base(self.functions, "random")
-        self.classical = first_with_base(self.models, "classical")
+        self.baseline_recipe = _first_with_base(self.recipes, "thesis") or next(iter(self.recipes))
+        self.random = _first_with_base(self.functions, "random")
+        self.classical = _first_with_base(self.models, "classical")
 
     def _existing(self, name: str) -> Path:
         if not (self.folder / name).is_file():
@@ -76,19 +98,26 @@ class Study:
         return self._read("timing")
 
     @cached_property
-    def searches(self) -> dict[tuple[str, str], dict[int, pd.DataFrame]]:
-        """The trials of each search in order, by (dataset, model) and then by size."""
-        trials = self._read("trials")
-        if trials.empty:
-            return {}
-        trials = trials.sort_values(["size", "trial"])
-        found = dict(list(trials.groupby(["dataset", "model"], observed=True)))
-        return {
-            (dataset, model): {int(n): rows for n, rows in found[dataset, model].groupby("size")}
-            for dataset in self.datasets
-            for model in self.models
-            if (dataset, model) in found
-        }
+    def searches(self) -> list[Search]:
+        trials = self._read("trials").sort_values(["size", "trial"])
+        if self.classical is not None:
+            # classical borrows mcdo's search, even in a study without mcdo.
+            models = trials["model"].astype(object)
+            trials["model"] = models.where(models.isin(list(self.models)), self.classical)
+        found = dict(list(trials.groupby(KEYS[:3], observed=True)))
+        return [
+            Search(
+                *key,
+                title=self._title(*key[:2]),
+                space=self.models[key[2]]["space"],
+                trials={int(size): rows for size, rows in found[key].groupby("size")},
+            )
+            for key in product(self.datasets, self.recipes, self.models)
+            if key in found
+        ]
+
+    def _title(self, dataset: str, recipe: str) -> str:
+        return dataset if len(self.recipes) == 1 else f"{dataset}, {recipe} recipe"
 
     @cached_property
     def grids(self) -> list[Grid]:
@@ -107,7 +136,7 @@ class Study:
                     grid = Grid(
                         dataset,
                         recipe,
-                        title=dataset if len(self.recipes) == 1 else f"{dataset}, {recipe} recipe",
+                        title=self._title(dataset, recipe),
                         thresholds=tuple(sorted(set(thresholds))),
                         models=_among(self.models, (model for model, _ in pairs)),
                         functions=_among(self.functions, (function for _, function in pairs)),
@@ -130,15 +159,10 @@ class Study:
         return load_prepared(path) if path.exists() else None
 
 
-def first_with_base(entries: dict[str, Any], base: str) -> str | None:
+def _first_with_base(entries: dict[str, Any], base: str) -> str | None:
     """The entry called `base`, or else its first variant."""
     names = [name for name, entry in entries.items() if entry["base"] == base]
     return base if base in names else next(iter(names), None)
-
-
-def best_trial(trials: pd.DataFrame) -> pd.Series | None:
-    scored = trials[trials["brier"].notna()]
-    return None if scored.empty else scored.loc[scored["brier"].idxmin()]
 
 
 def _among(order: Iterable[str], present: Iterable[str]) -> list[str]:

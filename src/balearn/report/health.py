@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from balearn.report.folder import Curve, Grid, Study, best_trial
+from balearn.report.folder import Curve, Grid, Search, Study
 from balearn.report.wording import listing, percent, plural
 
 _NO_VARIANCE = 1e-5  # nats of mutual information; float32's rounding alone gives about 1e-7
@@ -14,16 +14,17 @@ _EDGE = 0.05  # of a range, on the scale that it was searched on
 
 def warnings(study: Study, dataset: str) -> list[str]:
     grids = study.grids_of(dataset)
+    searches = [search for search in study.searches if search.dataset == dataset]
     return [
         *(warning for grid in grids for warning in _collapsed(study, grid)),
         *(warning for grid in grids for warning in _without_variance(study, grid)),
-        *_searches(study, dataset),
+        *(warning for search in searches for warning in _about_search(search)),
     ]
 
 
 def _collapsed(study: Study, grid: Grid) -> Iterator[str]:
     # Balanced accuracy, since always guessing a common class can have a high plain accuracy.
-    chance = 1 / max(np.count_nonzero(study.used(grid.dataset, "test_counts")), 2)
+    chance = 1 / max(sum(count > 0 for count in study.used(grid.dataset, "test_counts")), 2)
     error = (chance * (1 - chance) / study.datasets[grid.dataset]["test_size"]) ** 0.5
     limit = chance + min(max(2 * error, chance / 10), (1 - chance) / 4)
     if rounds := _count(grid, grid.models, lambda curve: curve["balanced_accuracy"] <= limit):
@@ -60,25 +61,24 @@ def _where(rounds: dict[tuple[str, str], int]) -> str:
     return listing((f"{model} with {function} ({n:,})" for (model, function), n in worst), most=6)
 
 
-def _searches(study: Study, dataset: str) -> Iterator[str]:
-    for model, entry in study.models.items():
-        edges: dict[tuple[str, str], list[str]] = {}
-        for size, trials in study.searches.get((dataset, model), {}).items():
-            if (best := best_trial(trials)) is None:
-                yield f"{dataset}: every trial of the search for {model} at size {size:,} failed."
-                continue
-            for name, space in entry["space"].items():
-                if side := _edge(best[name], space):
-                    edges.setdefault((name, side), []).append(str(size))
-        if edges:
-            places = (
-                f"{name} near the {side} (size {listing(sizes)})"
-                for (name, side), sizes in edges.items()
-            )
-            yield (
-                f"{dataset}: the search for {model} ended at the edge of its range, so better "
-                f"values may lie outside it: {'; '.join(places)}."
-            )
+def _about_search(search: Search) -> Iterator[str]:
+    subject = f"the search for {search.model}"
+    if failed := [str(size) for size in search.trials if size not in search.winners]:
+        yield f"{search.title}: every trial of {subject} at size {listing(failed)} failed."
+    edges: dict[tuple[str, str], list[str]] = {}
+    for name, space in search.space.items():
+        for size, best in search.winners.items():
+            if side := _edge(best[name], space):
+                edges.setdefault((name, side), []).append(str(size))
+    if edges:
+        places = (
+            f"{name} near the {side} (size {listing(sizes)})"
+            for (name, side), sizes in edges.items()
+        )
+        yield (
+            f"{search.title}: {subject} ended at the edge of its range, so better values may lie "
+            f"outside it: {'; '.join(places)}."
+        )
 
 
 def _edge(value: float, space: dict[str, Any]) -> str | None:

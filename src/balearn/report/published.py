@@ -2,7 +2,7 @@
 
 import csv
 from importlib.resources import files
-from typing import Any
+from typing import Literal
 
 from balearn.report.folder import Grid, Study
 
@@ -12,6 +12,9 @@ THESIS = (
 )
 SLIDES = "Gal, Islam and Ghahramani, Deep Bayesian Active Learning with Image Data (2017)"
 
+Kind = Literal["models", "functions", "recipes"]
+
+_NOT_OPTIONS = {"name", "base", "models"}
 _ALIASES = {"variation_ratios": "least_confident"}
 
 
@@ -26,14 +29,17 @@ def source(study: Study, grid: Grid, recipe: str) -> str | None:
     info = study.datasets[grid.dataset]
     matches = (
         info["source"] in ("mnist", "cifar10")
-        and published_name(study.recipes, grid.recipe) == recipe
+        and name_of(study, "recipes", grid.recipe) == recipe
         and len(info["used_classes"]) == len(info["classes"])
         and study.protocols[grid.dataset, grid.recipe]["trunk"] == info["trunk"]
     )
     return info["source"] if matches else None
 
 
-def published_name(entries: dict[str, Any], name: str) -> str | None:
+def name_of(study: Study, kind: Kind, name: str) -> str | None:
     """What the sources call a model, function or recipe. A user's variant is not theirs."""
-    own, base = (_ALIASES.get(n, n) for n in (name, entries[name]["base"]))
+    for entry in study.settings["recipe" if kind == "recipes" else kind]:
+        if isinstance(entry, dict) and entry["name"] == name and set(entry) - _NOT_OPTIONS:
+            return None
+    own, base = (_ALIASES.get(n, n) for n in (name, study.record[kind][name]["base"]))
     return base if own == base else None

@@ -29,7 +29,7 @@ def verdict(study: Study, dataset: str) -> list[Answer]:
             answers.append(ask(study, scope, [f for f in own if f.comparison.question == question]))
     if recipes := [finding for finding in found if finding.comparison.question == "recipe"]:
         answers.append(_recipes(recipes, gain_splits(study, dataset)))
-    return answers
+    return list(dict.fromkeys(answers))  # what holds for every recipe is said once
 
 
 def _functions(study: Study, scope: str, found: list[Finding]) -> Answer:
@@ -37,9 +37,8 @@ def _functions(study: Study, scope: str, found: list[Finding]) -> Answer:
     if found:
         return Answer(question, scope, _outcomes(found, "random choice"), _details(found))
     if study.random is None or len(study.functions) == 1:
-        reason = "Not tested: that takes random and another function."
-    else:
-        reason = "Not tested: no run has finished with both random and another function."
+        return Answer(question, "", "Not tested: that takes random and another function.")
+    reason = "Not tested: no run has finished with both random and another function."
     return Answer(question, scope, reason)
 
 
@@ -48,9 +47,8 @@ def _models(study: Study, scope: str, found: list[Finding]) -> Answer:
     if found:
         return Answer(question, scope, _outcomes(found, f"{study.classical}"), _details(found))
     if study.classical is None or not any(model["bayesian"] for model in study.models.values()):
-        reason = "Not tested: that takes classical and a Bayesian model."
-    else:
-        reason = "Not tested: no run has finished with both classical and a Bayesian model."
+        return Answer(question, "", "Not tested: that takes classical and a Bayesian model.")
+    reason = "Not tested: no run has finished with both classical and a Bayesian model."
     return Answer(question, scope, reason)
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from balearn.report.figures.layout import Plot, panels
-from balearn.report.figures.style import Pens
+from balearn.report.figures.style import Pen, Pens
 from balearn.report.folder import Grid, Study
 
 _FEWEST_IN_A_BIN = 10
@@ -41,17 +41,19 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
 
 def _scatter(grid: Grid, pens: Pens) -> Figure:
     sources = {"pool_uncertainty": "Uncertainty, pool", "test_uncertainty": "Uncertainty, test set"}
-    legend = {f: pens.functions[f] | {"linestyle": "", "marker": "o"} for f in grid.functions}
+    dot: Pen = {"linestyle": "", "marker": "o", "markersize": 4.5, "mew": 0, "zorder": 2}
+    legend = {function: pens.functions[function] | dot for function in grid.functions}
     figure, axes = panels(grid.models, list(sources.values()), "Test error", legend)
     seen = []
     for stack, model in zip(axes, grid.models, strict=True):
         for function, runs in grid.of_model(model).items():
             errors = 1 - np.concatenate([curve["accuracy"] for curve in runs.values()])
             many = len(errors) > _MOST_VECTOR_POINTS
-            look = {"markersize": 1.5 if many else 2.5, "alpha": 0.4 if many else 0.7, "mew": 0}
+            size, alpha = (1.5, 0.4) if many else (2.5, 0.7)
+            pen: Pen = {**legend[function], "markersize": size, "alpha": alpha, "rasterized": many}
             for panel, column in zip(stack, sources, strict=True):
                 values = np.concatenate([curve[column] for curve in runs.values()])
-                panel.plot(errors, values, rasterized=many, **legend[function], **look)
+                panel.plot(errors, values, **pen)
                 seen += [errors, values]
     top = 1.04 * max(np.nanmax(np.concatenate(seen)), 0.01)
     crowded = np.nanmedian(np.concatenate(seen)) < top / 8

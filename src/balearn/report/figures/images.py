@@ -1,5 +1,6 @@
 """Sheets of a dataset's images."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from math import ceil
@@ -59,7 +60,9 @@ def acquired_plots(study: Study, grid: Grid, data: Prepared) -> Iterator[Plot]:
 def _classes(data: Prepared, examples: list[tuple[str, int]]) -> Figure:
     columns = min(len(examples), _CLASSES_IN_A_ROW)
     rows = [examples[i : i + columns] for i in range(0, len(examples), columns)]
-    step, gap, below = WIDTH / _CLASSES_IN_A_ROW, 8, 32
+    step = WIDTH / _CLASSES_IN_A_ROW
+    names = [_two_lines(name, step) for name, _ in examples]
+    gap, below = 8, 14 + 18 * max(map(len, names))
     sheet = _sheet(data, [[index for _, index in row] for row in rows], gap, below)
     width = step * columns
     height = width * sheet.shape[0] / sheet.shape[1]
@@ -67,11 +70,19 @@ def _classes(data: Prepared, examples: list[tuple[str, int]]) -> Figure:
     axes = place(figure, 0, 0.05, width, height)
     axes.imshow(sheet, interpolation="none")
     axes.set_axis_off()
-    for position, (name, _) in enumerate(examples):
+    for position, lines in enumerate(names):
         row, column = divmod(position, columns)
         x, y = (column + 0.5) * (_TILE + gap), row * (_TILE + below) + _TILE + 6
-        axes.text(x, y, label(name, step), ha="center", va="top", size=7)
+        axes.text(x, y, "\n".join(lines), ha="center", va="top", size=7)
     return figure
+
+
+def _two_lines(name: str, room: float) -> list[str]:
+    breaks = [space.end() for space in re.finditer(r"[\s_-](?=.)", name)]
+    if not breaks or "…" not in label(name, room):
+        return [label(name, room)]
+    middle = min(breaks, key=lambda position: abs(position - len(name) / 2))
+    return [label(name[:middle], room), label(name[middle:], room)]
 
 
 def _acquired(data: Prepared, chosen: dict[str, np.ndarray]) -> Figure:

@@ -75,7 +75,7 @@ def panels(
     band_height = _TITLE + len(rows) * (height + _BETWEEN_ROWS) - _BETWEEN_ROWS + _BELOW
     figure = Figure(figsize=(across, top + bands * band_height))
     figure.legend(
-        [Line2D([], [], **({"linewidth": 1.6} | pen)) for pen in legend.values()],
+        [Line2D([], [], linewidth=1.6, **pen) for pen in legend.values()],
         names,
         loc="upper center",
         ncols=ceil(len(names) / legend_lines),

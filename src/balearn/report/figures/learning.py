@@ -82,16 +82,19 @@ def recipe_plots(study: Study, dataset: str, pens: Pens) -> Iterator[Plot]:
     grids = study.grids_of(dataset)
     if len(grids) < 2:
         return
-    # Every recipe on one scale: a panel for each, and one model to keep the lines few.
+    # One model keeps the lines few: the first of those with the most results.
     model = max(study.models, key=lambda m: sum(len(grid.of_model(m)) for grid in grids))
-    lines = {grid.recipe: grid.of_model(model) for grid in grids if model in grid.models}
+    stacks: dict[str, dict[str, Runs]] = {}
+    for grid in grids:
+        for function, runs in grid.of_model(model).items():
+            stacks.setdefault(function, {})[grid.recipe] = runs
     late = _about_late_row(grids)
     yield Plot(
         "recipes",
         (dataset,),
         f"Recipes compared: {dataset}, {model}",
         f"Validation labels are counted. {_BANDS} {late}",
-        partial(_curves, lines, pens.functions, _ACCURACY, "n_labels"),
+        partial(_curves, stacks, pens.recipes, _ACCURACY, "n_labels"),
     )
 
 
@@ -107,7 +110,8 @@ def _curves(
     rows: list[_Row],
     axis: str = "n_train",
 ) -> Figure:
-    legend = {name: pens[name] for lines in stacks.values() for name in lines}
+    drawn = {name for lines in stacks.values() for name in lines}
+    legend = {name: pen for name, pen in pens.items() if name in drawn}
     x_label = "Training labels" if axis == "n_train" else "All labels"
     figure, axes = panels(list(stacks), [row.label for row in rows], x_label, legend)
     every = [c[axis] for lines in stacks.values() for runs in lines.values() for c in runs.values()]
@@ -136,6 +140,6 @@ def _curves(
             panel = stack[position]
             if last > _LONG * start:
                 panel.set_xscale("log")
-                fix_ticks(panel.xaxis, [n for n in 10 ** np.arange(7) if start <= n <= last])
+                fix_ticks(panel.xaxis, [10**n for n in range(7) if start <= 10**n <= last])
             panel.set(xlim=(start, last) if last > start else padded(last, last), ylim=limits)
     return figure

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -88,7 +89,7 @@ def _matrix(
     )
 
     colours = colormaps["PuOr"].with_extremes(bad="#FFFFFF")
-    look = {"cmap": colours, "vmin": -0.15, "vmax": 1.15, "aspect": "auto"}
+    look: dict[str, Any] = {"cmap": colours, "vmin": -0.15, "vmax": 1.15, "aspect": "auto"}
     axes = place(figure, left, top, width, height)
     axes.imshow(shades, interpolation="none", **look)
     axes.set_yticks(range(len(rows)), row_names)

@@ -2,96 +2,87 @@
 
 from collections.abc import Iterator
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from balearn.report.figures.layout import Plot, fix_ticks, padded, panels
-from balearn.report.figures.style import Pens
-from balearn.report.folder import Study, best_trial
-
-Searches = dict[str, dict[int, pd.DataFrame]]  # by model, then by size
+from balearn.report.figures.style import Pen, Pens
+from balearn.report.folder import Search, Study
 
 
 def plots(study: Study, dataset: str, pens: Pens) -> Iterator[Plot]:
-    searches = {model: sizes for (d, model), sizes in study.searches.items() if d == dataset}
-    if not any(t["brier"].notna().any() for sizes in searches.values() for t in sizes.values()):
-        return
-    yield Plot(
-        "search_progress",
-        (dataset,),
-        f"The search's progress: {dataset}",
-        "The lowest validation Brier score so far, with a line for each size of training set.",
-        partial(_progress, searches),
-    )
-    if any(study.models[model]["space"] for model in searches):
+    for recipe in study.recipes:
+        searches = [s for s in study.searches if (s.dataset, s.recipe) == (dataset, recipe)]
+        if not any(search.winners for search in searches):
+            continue
+        yield Plot(
+            "search_progress",
+            (dataset, recipe),
+            f"The search's progress: {searches[0].title}",
+            "The lowest validation Brier score so far, with a line for each size of training set.",
+            partial(_progress, searches),
+        )
         yield Plot(
             "search_values",
-            (dataset,),
-            f"Hyperparameters chosen: {dataset}",
+            (dataset, recipe),
+            f"Hyperparameters chosen: {searches[0].title}",
             "The best trial's values by size of training set. Each panel spans the range searched.",
-            partial(_values, study, searches, pens),
+            partial(_values, searches, pens),
         )
 
 
-def _sizes(searches: Searches) -> list[int]:
-    return sorted({size for sizes in searches.values() for size in sizes})
+def _sizes(searches: list[Search]) -> list[int]:
+    return sorted({size for search in searches for size in search.trials})
 
 
-def _progress(searches: Searches) -> Figure:
+def _progress(searches: list[Search]) -> Figure:
     sizes = _sizes(searches)
     shades = colormaps["viridis"](np.linspace(0, 0.85, len(sizes)))
-    pens = {size: {"color": tuple(shade)} for size, shade in zip(sizes, shades, strict=True)}
+    pens: dict[int, Pen] = {n: {"color": tuple(c)} for n, c in zip(sizes, shades, strict=True)}
     legend = {f"{size:,} labels": pen for size, pen in pens.items()}
-    figure, axes = panels(list(searches), ["Best Brier score"], "Trials", legend)
+    figure, axes = panels([s.model for s in searches], ["Best Brier score"], "Trials", legend)
+    steps: Pen = {"drawstyle": "steps-post", "marker": "o", "markersize": 2.5, "markevery": [-1]}
     seen = []
-    for (panel,), by_size in zip(axes, searches.values(), strict=True):
-        for size, trials in by_size.items():
+    for (panel,), search in zip(axes, searches, strict=True):
+        for size, trials in search.trials.items():
             best = np.fmin.accumulate(trials["brier"].to_numpy(float, na_value=np.nan))
-            look = {"drawstyle": "steps-post", "marker": "o", "markersize": 2.5, "markevery": [-1]}
-            panel.plot(np.arange(1, len(best) + 1), best, **look, **pens[size])
+            panel.plot(np.arange(1, len(best) + 1), best, **steps, **pens[size])
             seen.append(best)
-    scores = np.concatenate(seen)
     for (panel,) in axes:
-        panel.set_ylim(0, 1.05 * np.nanmax(scores) or 1)
+        panel.set_ylim(0, 1.05 * np.nanmax(np.concatenate(seen)) or 1)
     return figure
 
 
-def _values(study: Study, searches: Searches, pens: Pens) -> Figure:
-    ranges: dict[str, dict[str, Any]] = {}  # by hyperparameter, then by model
-    for model in searches:
-        for name, space in study.models[model]["space"].items():
-            ranges.setdefault(name, {})[model] = space
-    legend = {model: pens.models[model] for model in searches}
-    figure, axes = panels(list(ranges), ["Value"], "Training labels", legend, own_scales=True)
-    winners = {
-        model: {size: best for size, t in by_size.items() if (best := best_trial(t)) is not None}
-        for model, by_size in searches.items()
-    }
+def _values(searches: list[Search], pens: Pens) -> Figure:
+    names = list(dict.fromkeys(name for search in searches for name in search.space))
+    legend = {search.model: pens.models[search.model] for search in searches}
+    figure, axes = panels(names, ["Value"], "Training labels", legend, own_scales=True)
     sizes = _sizes(searches)
-    for (panel,), (name, spaces) in zip(axes, ranges.items(), strict=True):
-        ends = [v for s in spaces.values() for v in s.get("values") or (s["low"], s["high"])]
-        numeric = not any(isinstance(end, str) for end in ends)
-        for model in spaces:
-            values = [
-                best[name] if numeric else str(best[name]) for best in winners[model].values()
-            ]
-            panel.plot(list(winners[model]), values, marker="o", markersize=3, **legend[model])
+    for (panel,), name in zip(axes, names, strict=True):
+        having = [search for search in searches if name in search.space]
+        for position, search in enumerate(having):
+            values = [best[name] for best in search.winners.values()]
+            # Later dots are smaller, so that equal choices do not hide each other.
+            dots: Pen = {"marker": "o", "markersize": 2.5 + 1.2 * (len(having) - 1 - position)}
+            panel.plot(list(search.winners), values, **dots, **legend[search.model])
         panel.set(xscale="log", xlim=(sizes[0] / 1.3, sizes[-1] * 1.3))
-        fix_ticks(panel.xaxis, sizes[:: -(-len(sizes) // 4)])
-        if not numeric:
-            continue
-        low, high = min(ends), max(ends)
-        kinds = {space["kind"] for space in spaces.values()}
-        if "uniform" in kinds or low <= 0:
-            panel.set_ylim(padded(low, high))
-        else:
-            panel.set(yscale="log", ylim=np.exp(padded(np.log(low), np.log(high))))
-            middle = float(f"{(low * high) ** 0.5:.1g}")
-            fix_ticks(
-                panel.yaxis, sorted(set(ends)) if kinds == {"choice"} else [low, middle, high]
-            )
+        fix_ticks(panel.xaxis, sizes[:: ceil(len(sizes) / 4)])
+        _span_the_range(panel, [search.space[name] for search in having])
     return figure
+
+
+def _span_the_range(panel: Axes, spaces: list[dict[str, Any]]) -> None:
+    ends = sorted({end for s in spaces for end in s.get("values") or (s["low"], s["high"])})
+    low, high = ends[0], ends[-1]
+    kinds = {space["kind"] for space in spaces}
+    if "uniform" in kinds or low <= 0:
+        panel.set_ylim(padded(low, high))
+    else:
+        panel.set(yscale="log", ylim=np.exp(padded(np.log(low), np.log(high))))
+        middle = float(f"{(low * high) ** 0.5:.1g}")
+        fix_ticks(panel.yaxis, ends if kinds == {"choice"} else [low, middle, high])

@@ -1,8 +1,8 @@
 """How every figure looks."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 import matplotlib
@@ -10,12 +10,12 @@ import matplotlib
 from balearn.report.figures import fonts
 from balearn.report.folder import Study
 
-# Okabe and Ito's colours for functions, and Paul Tol's muted ones for models. Both sets are safe
-# for colour-blind readers; past their end, dashes tell lines apart.
+# Okabe and Ito's colours for functions, and Paul Tol's muted ones for models and recipes. Both
+# are safe for colour-blind readers; past their end, dashes tell lines apart.
 _FUNCTION_COLOURS = ("#E69F00", "#0072B2", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#C7B800")
 _MODEL_COLOURS = ("#44AA99", "#CC6677", "#332288", "#999933", "#AA4499", "#88CCEE", "#882255")
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)))
-_RANDOM, _CLASSICAL = "#222222", "#999999"
+_BLACK, _GREY = "#222222", "#999999"
 # These keep their colours from one study to the next.
 _USUAL_FUNCTIONS = ("least_confident", "margin", "entropy", "bald")
 _USUAL_MODELS = ("mcdo", "vgdo", "bbb")
@@ -27,29 +27,34 @@ Pen = dict[str, Any]  # a line's colour and dashes
 class Pens:
     functions: dict[str, Pen]
     models: dict[str, Pen]
+    recipes: dict[str, Pen]
 
     @classmethod
     def of(cls, study: Study) -> "Pens":
         return cls(
-            _assign(study.functions, study.random, _RANDOM, _USUAL_FUNCTIONS, _FUNCTION_COLOURS),
-            _assign(study.models, study.classical, _CLASSICAL, _USUAL_MODELS, _MODEL_COLOURS),
+            _assign(study.functions, study.random, _BLACK, _USUAL_FUNCTIONS, _FUNCTION_COLOURS),
+            _assign(study.models, study.classical, _GREY, _USUAL_MODELS, _MODEL_COLOURS),
+            _assign(study.recipes, study.baseline_recipe, _GREY, (), _MODEL_COLOURS[::-1]),
         )
 
 
 def _assign(
-    names: Iterable[str],
+    names: Collection[str],
     baseline: str | None,
-    grey: str,
+    neutral: str,
     usual: tuple[str, ...],
     colours: tuple[str, ...],
 ) -> dict[str, Pen]:
     pens = [{"color": colour, "linestyle": dashes} for dashes, colour in product(_DASHES, colours)]
-    assigned = {name: pen for name, pen in zip(usual, pens, strict=False) if name in names}
+    assigned: dict[str, Pen] = {
+        name: pen for name, pen in zip(usual, pens, strict=False) if name in names
+    }
     if baseline is not None:
-        assigned[baseline] = {"color": grey, "linestyle": "-"}
+        assigned[baseline] = {"color": neutral, "linestyle": "-", "zorder": 2.1}
     free = [pen for pen in pens if pen not in assigned.values()]
     others = [name for name in names if name not in assigned]
-    return assigned | {name: free[i % len(free)] for i, name in enumerate(others)}
+    assigned |= dict(zip(others, cycle(free)))
+    return {name: assigned[name] for name in names}
 
 
 def rc_params() -> dict[Any, Any]:

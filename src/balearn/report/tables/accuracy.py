@@ -92,8 +92,8 @@ def beside_thesis(study: Study) -> Table:
         header = ["Model", "Function", "Source", *map(level, thresholds)]
         block = table.block(grid.dataset, grid.title, header, 3)
         for (model, function), runs in grid.pairs.items():
-            their_model = published.published_name(study.models, model)
-            counts = theirs.get((their_model, published.published_name(study.functions, function)))
+            their_model = published.name_of(study, "models", model)
+            counts = theirs.get((their_model, published.name_of(study, "functions", function)))
             if counts is None:
                 continue
             ours = [reach(runs, threshold) for threshold in thresholds]
@@ -123,8 +123,8 @@ def beside_slides(study: Study) -> Table:
         }
         block = table.block(grid.dataset, grid.title, ["Model", "Function", "Ours", "Slides"], 2)
         for (model, function), runs in grid.pairs.items():
-            their_function = published.published_name(study.functions, function) or ""
-            is_theirs = published.published_name(study.models, model) in ("mcdo", "mcdo_full")
+            their_function = published.name_of(study, "functions", function) or ""
+            is_theirs = published.name_of(study, "models", model) in ("mcdo", "mcdo_full")
             row = theirs.get(their_function) if is_theirs else None
             value = float(row["test_error_percent"]) if row else None
             error = _error_at(runs, _SLIDES_LABELS)
@@ -204,7 +204,7 @@ def calibration(study: Study) -> Table:
                     by_run[run].append(_miscalibration(curve))
             means = [np.ma.masked_invalid(np.hstack(r)).mean(axis=1) for r in by_run.values()]
             ours = [estimate(column) for column in np.ma.array(means).filled(np.nan).T]
-            gap = theirs.get(published.published_name(study.models, model))
+            gap = theirs.get(published.name_of(study, "models", model))
             table.record(grid.dataset, grid.recipe, model, *sum(map(spread, ours), ()), gap)
             entries = [shown(value, "{:.4f}".format, least=0) for value in ours]
             block.add(model, *entries, *[Entry(f"{gap:g}") if gap else NOTHING] * bool(theirs))

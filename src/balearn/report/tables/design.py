@@ -1,7 +1,7 @@
 """What the study was run on: datasets, networks, labels, searches and the cost of a batch."""
 
 from balearn.report import published
-from balearn.report.folder import Study, best_trial
+from balearn.report.folder import Study
 from balearn.report.tables.table import NOTHING, Entry, Table
 from balearn.report.wording import whole
 
@@ -72,23 +72,23 @@ def label_counts(study: Study) -> Table:
 
 
 def search(study: Study) -> Table:
-    names = list(dict.fromkeys(n for _, m in study.searches for n in study.models[m]["space"]))
+    names = ["brier", *dict.fromkeys(name for search in study.searches for name in search.space)]
     table = Table(
         "search",
         "Hyperparameters chosen",
         "The trial with the lowest validation Brier score, at each size of training set.",
-        ["dataset", "model", "size", "trials", "failed", "brier", *names],
+        ["dataset", "recipe", "model", "size", "trials", "failed", *names],
     )
-    for (dataset, model), sizes in study.searches.items():
-        own = list(study.models[model]["space"])
-        header = ["Size", "Trials", "Failed", "Brier", *own]
-        block = table.block(dataset, f"{dataset}, {model}", header, 0)
-        for size, trials in sizes.items():
+    for search in study.searches:
+        header = ["Size", "Trials", "Failed", "Brier", *search.space]
+        block = table.block(search.dataset, f"{search.title}, {search.model}", header, 0)
+        for size, trials in search.trials.items():
             counts = size, len(trials), int((trials["status"] != "ok").sum())
-            best = best_trial(trials)
-            values = {} if best is None else {name: best.get(name) for name in ["brier", *own]}
-            table.record(dataset, model, *counts, *map(values.get, ["brier", *names]))
-            block.add(*map(whole, counts), *(_short(values.get(n)) for n in ["brier", *own]))
+            best = search.winners.get(size, {})
+            values = {name: best.get(name) for name in ["brier", *search.space]}
+            keys = search.dataset, search.recipe, search.model
+            table.record(*keys, *counts, *map(values.get, names))
+            block.add(*map(whole, counts), *map(_short, values.values()))
     return table
 
 
@@ -119,7 +119,7 @@ def timing(study: Study) -> Table:
         }
         for model in study.models:
             rows = {task: row for task in _TASKS if (row := measured.get((dataset, model, task)))}
-            theirs = thesis.get(published.published_name(study.models, model) or "", {})
+            theirs = thesis.get(published.name_of(study, "models", model) or "", {})
             entries = dict.fromkeys(_TASKS, NOTHING)
             for task, row in rows.items():
                 table.record(*map(row.get, columns), float(theirs[task]) if theirs else None)

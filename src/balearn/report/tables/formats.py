@@ -71,26 +71,34 @@ def _markdown_entry(entry: Entry) -> str:
 
 
 def to_latex(table: Table) -> str:
-    blocks = (_latex_block(table, block) for block in table.filled_blocks)
-    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx,longtable}", *blocks]) + "\n"
+    floats = [
+        _latex_float(table, block, start)
+        for block in table.filled_blocks
+        for start in range(0, len(block.rows), _ROWS_ON_A_PAGE)
+    ]
+    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}", *floats]) + "\n"
 
 
-def _latex_block(table: Table, block: Block) -> str:
+def _latex_float(table: Table, block: Block, start: int) -> str:
     title = f"{table.title}: {block.title}" if block.title else table.title
-    caption = rf"\caption{{{_latex(title)}. {_latex(table.note)}}}"
+    caption = f"{title}, continued." if start else f"{title}. {table.note}"
     columns = "l" * block.names + "r" * (len(block.header) - block.names)
-    head = [r"\toprule", " & ".join(map(_latex, block.header)) + r" \\", r"\midrule"]
-    body = [" & ".join(map(_latex_entry, row)) + r" \\" for row in block.rows] + [r"\bottomrule"]
-    if len(block.rows) > _ROWS_ON_A_PAGE:
-        start = [r"{\scriptsize\setlength{\tabcolsep}{2pt}", rf"\begin{{longtable}}{{{columns}}}"]
-        head = [caption + r" \\", *head, r"\endfirsthead", *head, r"\endhead"]
-        end = [r"\end{longtable}}"]
-    else:
-        shrink_to_fit = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-        start = [r"\begin{table}", r"\centering", caption, shrink_to_fit]
-        start.append(rf"\begin{{tabular}}{{{columns}}}")
-        end = [r"\end{tabular}}", r"\end{table}"]
-    return "\n".join([*start, *head, *body, *end])
+    rows = block.rows[start : start + _ROWS_ON_A_PAGE]
+    lines = [
+        r"\begin{table}[htbp]",
+        r"\centering",
+        rf"\caption{{{_latex(caption)}}}\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{% shrinks, if need be",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        " & ".join(map(_latex, block.header)) + r" \\",
+        r"\midrule",
+        *(" & ".join(map(_latex_entry, row)) + r" \\" for row in rows),
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines)
 
 
 def _latex(text: str) -> str:
