@@ -23,7 +23,7 @@ def _pooled_block(inputs: int, filters: int) -> list[nn.Module]:
 
 
 def small(shape: Shape) -> nn.Module:
-    """Halve the image to about 8 pixels a side. Colour gets more filters and one more stage."""
+    """Halve the image to about 8 pixels a side. Colour images get one more stage."""
     channels, side = shape[0], max(shape[1:])
     layers: list[nn.Module] = []
     if side > _LARGEST_SIDE:
@@ -34,7 +34,7 @@ def small(shape: Shape) -> nn.Module:
     if side > 40:
         layers += _block(32, 32, stride=2)
     if channels == 1:
-        layers += [*_pooled_block(32, 32), *_block(32, 64), nn.AdaptiveMaxPool2d(_GRID)]
+        layers += [*_block(32, 64, stride=2), *_block(64, 64), nn.AdaptiveMaxPool2d(_GRID)]
     else:
         layers += [*_pooled_block(32, 64), *_block(64, 64), *_pooled_block(64, 128)]
         layers.append(nn.AdaptiveAvgPool2d(2))

@@ -28,7 +28,7 @@ class Frugal(RecipeSection):
     without mirroring. `auto` is `photographs` for colour images and `digits` for grey ones."""
     self_training: bool = True
     """Also learn from pool images, under the labels that the network is surest of."""
-    trusted_share: Real = Field(0.9, gt=0, le=1)
+    trusted_share: Real = Field(0.95, gt=0, le=1)
     """Of the pool images given to each class, self-training uses at most this share."""
     pool_sample: Whole = Field(3000, ge=1)
     """Pool images drawn and labelled afresh for each half of a round."""

@@ -39,7 +39,7 @@ def vary_strokes(images: Tensor) -> Tensor:
     knots = _affine_knots(
         images, 0.3 * draw(), (0.2 * draw(2)).exp(), 0.25 * draw(), 0.18 * draw(2)
     )
-    warped = _warp(images, knots + 0.07 * torch.randn_like(knots), "border")
+    warped = _warp(images, knots + 0.09 * torch.randn_like(knots), "border")
     # A pixel is a large part of a stroke in a tiny image.
     amount = 0.7 * min(1, min(images.shape[2:]) / 28) ** 2 * draw(1, 1, 1)
     extreme = _dilate(warped * amount.sign()) * amount.sign()

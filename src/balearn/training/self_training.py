@@ -9,9 +9,6 @@ from balearn.models.network import Network
 from balearn.training.prediction import Predictor
 from balearn.training.recipe import Labelled, Lesson
 
-# With fewer labels than this for each class, less of the pool is trusted.
-_LABELS_FOR_FULL_TRUST = 8
-
 
 def guess_labels(network: Network, lesson: Lesson) -> Labelled:
     """The surest guesses in a fresh sample of the pool."""
@@ -21,8 +18,9 @@ def guess_labels(network: Network, lesson: Lesson) -> Labelled:
     blocks = Predictor([network], 1, lesson.seed).blocks(lesson.images, sample, "none", hidden=True)
     with torch.no_grad():  # with no noise, so that every model guesses alike
         probs = torch.cat([network.output(b.hidden)[:, known] for b in blocks]).softmax(dim=1)
-    trust = min(1, math.sqrt(len(labels) / len(known) / _LABELS_FOR_FULL_TRUST))
-    kept = surest_by_class(probs, trust * lesson.options["trusted_share"])
+    # Half with one label a class, two thirds with two, and so on.
+    trust = len(labels) / (len(labels) + len(known))
+    kept = surest_by_class(probs, min(trust, lesson.options["trusted_share"]))
     return Labelled(sample[kept], known[probs[kept].argmax(dim=1)])
 
 

@@ -1,0 +1,19 @@
+# What each part of the frugal recipe adds on MNIST, beside the thesis's recipe with no search.
+# Run frugal-mnist.yaml afterwards with the same --out, and it goes on from these `frugal` cells.
+datasets: [mnist]
+recipe:
+  - frugal
+  - {name: no_self_training, base: frugal, self_training: false}
+  - {name: no_augmentation, base: frugal, augment: none}
+  - {name: neither, base: frugal, self_training: false, augment: none}
+  - thesis
+models: [classical]
+functions: [random, margin]
+runs: 3
+loop:
+  budget: 100
+  candidates: 10000
+search:
+  trials: 0
+timing:
+  batches: 0

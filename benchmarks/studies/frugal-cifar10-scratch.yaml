@@ -1,0 +1,19 @@
+# CIFAR-10 (JPEG copy) from scratch, with the small trunk.
+# Put the images in results/data/cifar10-jpeg/{train,test}/<class>/, or --set datasets=FOLDER.
+datasets: [../../results/data/cifar10-jpeg]
+recipe: frugal
+models: [classical]
+functions: [random, margin]
+runs: 2
+data:
+  pool_size: 5000
+  initial: 100
+loop:
+  budget: 1000
+  batch: 100
+report:
+  thresholds: [0.4, 0.5, 0.6]
+search:
+  trials: 0
+timing:
+  batches: 0

@@ -1,0 +1,132 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from balearn.experiment import features
+from balearn.models import pretrained
+from balearn.models.pretrained import Encoder, fetch
+from balearn.study.errors import DamagedFileError, InputError
+
+transformers = pytest.importorskip("transformers")
+CPU = torch.device("cpu")
+TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+
+
+@pytest.fixture(scope="module")
+def trunks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trunks")
+    vit = transformers.ViTConfig(image_size=16, patch_size=8, **TINY)
+    resnet = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8, 12], depths=[1, 1])
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        transformers.ViTForImageClassification(vit).save_pretrained(folder / "vit")
+        transformers.ResNetForImageClassification(resnet).save_pretrained(folder / "resnet")
+        text = transformers.BertConfig(vocab_size=9, **TINY)
+        transformers.BertModel(text).save_pretrained(folder / "text")
+    expected = {"size": {"shortest_edge": 16}, "image_mean": [0.1, 0.2, 0.3], "image_std": [2] * 3}
+    for name in ("vit", "resnet"):
+        (folder / name / "preprocessor_config.json").write_text(json.dumps(expected))
+    return folder
+
+
+def pixels(*shape):
+    return torch.from_numpy(np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8))
+
+
+@pytest.mark.parametrize("name", ["vit", "resnet"])
+def test_features_are_the_models_own(trunks, name, monkeypatch):
+    monkeypatch.setattr(pretrained, "_has_native_bfloat16", lambda _: False)
+    images = pixels(11, 16, 16, 3)
+    inputs = ((images / 255 - torch.tensor([0.1, 0.2, 0.3])) / 2).permute(0, 3, 1, 2)
+    output = transformers.AutoModel.from_pretrained(trunks / name)(inputs)
+    tokens = output.last_hidden_state
+    if name == "vit":
+        expected = torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
+    else:
+        expected = output.pooler_output.flatten(1)
+    expected = expected / expected.square().mean(dim=1, keepdim=True).sqrt()
+    torch.testing.assert_close(Encoder(str(trunks / name), CPU)(images), expected)
+
+
+@pytest.mark.parametrize("name", ["vit", "resnet"])
+@pytest.mark.parametrize("size", [(5, 9), (40, 30)])
+def test_grey_images_of_any_size_equal_their_colour_copies(trunks, name, size):
+    encode, grey = Encoder(str(trunks / name), CPU), pixels(3, *size, 1)
+    torch.testing.assert_close(encode(grey), encode(grey.repeat(1, 1, 1, 3)), atol=0.05, rtol=0)
+
+
+def test_features_are_computed_once_and_resume(trunks, run_study, shapes, tmp_path, monkeypatch):
+    monkeypatch.setattr(features, "SHARD", 16)
+    encode, seen = Encoder.__call__, []
+
+    def counting(self, images):
+        seen.append(len(images))
+        if len(seen) == 4:
+            raise KeyboardInterrupt
+        return encode(self, images)
+
+    monkeypatch.setattr(Encoder, "__call__", counting)
+    study = {
+        "trunk": str(trunks / "vit"),
+        "models": ["classical", "mcdo", "vgdo", "bbb"],
+        "data": {"initial": 6, "pool_size": 60, "test_size": 20},
+    }
+    with pytest.raises(KeyboardInterrupt):
+        run_study("resumed", shapes, **study)
+    shard = next((tmp_path / "resumed").rglob("train-*16.safetensors"))
+    shard.write_bytes(shard.read_bytes()[:-1] + b"\x55")
+    resumed = run_study("resumed", shapes, **study)
+    assert sum(seen[4:]) == 60 + 20 - 2 * 16  # two sound shards were kept
+    assert resumed == run_study("unbroken", shapes, **study)
+
+    (path,) = (tmp_path / "resumed/work/features").iterdir()
+    train, test = features.load_features(path)
+    used = train.any(axis=1)
+    assert (len(train), used.sum(), len(test), test.any(axis=1).sum()) == (120, 60, 30, 20)
+    direct = Encoder(study["trunk"], CPU)(torch.from_numpy(shapes["x_train"][used, :, :, None]))
+    np.testing.assert_allclose(train[used], direct, atol=0.05)
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(DamagedFileError, match="delete it"):
+        features.load_features(path)
+
+
+def test_missing_transformers_names_the_extra(trunks, monkeypatch):
+    monkeypatch.setattr(pretrained, "find_spec", lambda _: None)
+    with pytest.raises(InputError, match=r"balearn\[pretrained\]"):
+        fetch(str(trunks / "vit"))
+
+
+def test_the_cache_serves_a_machine_that_is_offline(trunks, tmp_path, monkeypatch):
+    def offline(*_):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match=r"some/model .* \(no route\)"):
+        fetch("some/model")
+    snapshot = tmp_path / "models--some--model/snapshots/abc"
+    shutil.copytree(trunks / "vit", snapshot)
+    (snapshot.parents[1] / "refs").mkdir()
+    (snapshot.parents[1] / "refs/main").write_text("abc")
+    assert fetch("some/model") == snapshot
+
+
+def test_unusable_models_are_refused(trunks, tmp_path):
+    with pytest.raises(InputError, match="not a model of images"):
+        Encoder(str(trunks / "text"), CPU)
+    folder = shutil.copytree(trunks / "vit", tmp_path / "vit")
+    weights = folder / "model.safetensors"
+    some = {k: v.clone() for k, v in load_file(weights).items() if "cls_token" not in k}
+    save_file(some, weights, {"format": "pt"})
+    with pytest.raises(InputError, match=r"lacks weights.*cls_token"):
+        Encoder(str(folder), CPU)
+    weights.write_bytes(b"cut short")
+    with pytest.raises(InputError, match="could not be loaded"):
+        Encoder(str(folder), CPU)
+    weights.rename(folder / "pytorch_model.bin")
+    with pytest.raises(InputError, match="pickled"):
+        Encoder(str(folder), CPU)
