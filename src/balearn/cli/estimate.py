@@ -1,1 +1,53 @@
-def print_estimate(folder, plan): ...
+"""The estimate that `--dry-run` prints, so that nobody starts weeks of work by accident."""
+
+from collections import Counter, defaultdict
+
+from balearn.cli.display import duration
+from balearn.study.environment import usable_cores
+from balearn.study.folder import StudyFolder
+from balearn.study.jobs import CellJob, Plan, SearchJob, TimingJob
+from balearn.study.plugins import search_in
+from balearn.study.status import StudyStatus
+
+_PLURALS = {"search": "searches", "cell": "cells", "timing": "timings"}
+
+
+def print_estimate(folder: StudyFolder, plan: Plan, cores: int | None) -> None:
+    statuses = StudyStatus.read(folder, plan).jobs
+    left = [job for job in plan.jobs.values() if statuses[job.id].state != "done"]
+    training = [job for job in left if isinstance(job, CellJob | SearchJob | TimingJob)]
+    counts = Counter(job.kind for job in left)
+    print("To run: " + ", ".join(f"{counts[kind]} {name}" for kind, name in _PLURALS.items()) + ".")
+    if not training:
+        return
+    print("Measuring the networks...", flush=True)
+    from balearn.experiment.cost import job_seconds, measure_rates
+    from balearn.training.device import choose_device, device_name, tune_process
+
+    execution = plan.execution
+    search_in(execution.plugin_folder)
+    tune_process(execution.threads)
+    # The jobs may be bound for a cluster whose GPUs this machine lacks.
+    device = choose_device("cpu" if execution.device == "cpu" else "auto")
+    rates, seconds, longest = {}, defaultdict[str, float](float), 0.0
+    for job in training:
+        setup = job.setup
+        network = (setup.prepared, setup.trunk, setup.recipe.base, setup.model.model_dump_json())
+        if network not in rates:
+            rates[network] = measure_rates(setup, device)
+        cost = job_seconds(job, statuses[job.id].steps_done, rates[network])
+        seconds[f"{setup.dataset.name} {_PLURALS[job.kind]}"] += cost
+        longest = max(longest, cost)
+
+    on_gpu, cores = device.type == "cuda", cores or usable_cores()
+    unit, scale = ("GPU-hours", 1) if on_gpu else ("core-hours", execution.threads)
+    total = sum(seconds.values())
+    print(f"Estimated cost on {device_name(device)}, to within a factor of about two:")
+    for name, cost in [*seconds.items(), ("in all", total)]:
+        hours = cost * scale / 3600
+        print(f"  {hours:>10,.{0 if hours >= 100 else 2}f} {unit}  {name}")
+    at_once = 1 if on_gpu else max(1, cores // execution.threads)
+    where = "one GPU" if on_gpu else f"{cores} core{'s' * (cores > 1)}"
+    print(f"That is about {duration(max(total / at_once, longest))} on {where}.")
+    if counts["features"]:
+        print("A pretrained trunk's one pass over the images comes on top of this.")

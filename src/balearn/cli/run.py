@@ -24,7 +24,9 @@ from balearn.study.storage import write_json
 def run(options: Namespace) -> int:
     extra: list[str] = options.snakemake
     if {"--config", "-C", "--configfile", "--configfiles", "--directory", "-d"} & set(extra):
-        raise InputError("give settings with --set and the folder with --out, not through Snakemake")
+        raise InputError(
+            "give settings with --set and the folder with --out, not through Snakemake"
+        )
     arguments = [*extra, *snakemake_process.profile_arguments(options.profile, options.cores)]
     folder = StudyFolder(Path(options.out).expanduser().resolve())
     if folder.root.exists() and not folder.root.is_dir():
@@ -35,7 +37,7 @@ def run(options: Namespace) -> int:
     for notice in plan.description["notices"]:
         print(f"note: {notice}")
     if options.dry_run or {"-n", "--dry-run", "--dryrun"} & set(extra):
-        return _dry_run(folder, plan, arguments)
+        return _dry_run(folder, plan, arguments, options.cores)
     with folder.claim():
         folder.adopt(plan)
         for sentence in discard_damaged(folder, plan):
@@ -45,7 +47,7 @@ def run(options: Namespace) -> int:
         return _execute(folder, plan, arguments)
 
 
-def _dry_run(folder: StudyFolder, plan: Plan, arguments: list[str]) -> int:
+def _dry_run(folder: StudyFolder, plan: Plan, arguments: list[str], cores: int | None) -> int:
     from balearn.cli.estimate import print_estimate
 
     sys.stdout.flush()
@@ -56,7 +58,7 @@ def _dry_run(folder: StudyFolder, plan: Plan, arguments: list[str]) -> int:
         arguments = [*arguments, "--dry-run", "--quiet", "rules", "host"]
         if snakemake_process.start(root, plan_file, arguments).wait():
             return 2
-    print_estimate(folder, plan)
+    print_estimate(folder, plan, cores)
     return 0
 
 
@@ -76,7 +78,9 @@ def _execute(folder: StudyFolder, plan: Plan, arguments: list[str]) -> int:
                 process.wait(timeout=1 + len(plan.jobs) / 500)
     if received:
         snakemake_process.stop(process, already_told=received[0] == signal.SIGINT)
-        print("Stopped. Finished work is kept: the same command goes on from here.", file=sys.stderr)
+        print(
+            "Stopped. Finished work is kept: the same command goes on from here.", file=sys.stderr
+        )
         return 128 + received[0]
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -25,13 +25,17 @@ def profile_arguments(profile: str | None, cores: int | None) -> list[str]:
     if profile is None:
         return ["--cores", str(cores or usable_cores())]
     local, shipped = Path(profile).expanduser(), WORKFLOW / "profiles" / profile
-    if found := next((folder for folder in (local, shipped) if any(folder.glob("config*.yaml"))), None):
+    if found := next(
+        (folder for folder in (local, shipped) if any(folder.glob("config*.yaml"))), None
+    ):
         profile = str(found.resolve())
     else:
         from snakemake.cli import get_profile_dir
 
         if get_profile_dir(profile) is None:
-            raise InputError(f"there is no profile {profile!r}: give `slurm`, or a profile's folder")
+            raise InputError(
+                f"there is no profile {profile!r}: give `slurm`, or a profile's folder"
+            )
     return ["--profile", profile, *(["--cores", str(cores)] if cores else [])]
 
 
@@ -66,7 +70,9 @@ def stop(process: subprocess.Popen[bytes], already_told: bool) -> None:
             tell_at = None
         with suppress(psutil.Error):
             for child in psutil.Process(process.pid).children(recursive=True):
-                if any(Path(word).parent == WORKFLOW / "workflow/scripts" for word in child.cmdline()):
+                if any(
+                    Path(word).parent == WORKFLOW / "workflow/scripts" for word in child.cmdline()
+                ):
                     child.terminate()
         if waited > _GRACE_SECONDS:
             process.kill()

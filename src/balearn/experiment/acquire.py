@@ -20,6 +20,18 @@ LEAST_RESCORED_PER_PICK = 50
 _STREAM_STEP = 256
 
 
+def screens(function: Function, scoring: str) -> bool:
+    module, _, name = function.target.partition(":")
+    trusted = module == "balearn.acquisition.scores" and name in SCREENED_BY_DEFAULT
+    return function.kind == "score" and (scoring == "screen" or (scoring == "auto" and trusted))
+
+
+def rescored_count(pool: int, count: int, share: float) -> int:
+    """How many images a screen passes on; the whole pool where it would not pay."""
+    kept = max(math.ceil(share * pool), LEAST_RESCORED_PER_PICK * count)
+    return kept if 2 * kept < pool else pool
+
+
 @dataclass(frozen=True)
 class Acquirer:
     function: Function
@@ -36,9 +48,9 @@ class Acquirer:
         if self.function.kind == "selector":
             inputs = self._selector_inputs(pool, labelled)
             return pool[choose(self.function, count, len(pool), inputs, seed).to(pool.device)]
-        kept = max(math.ceil(self.rescore * len(pool)), LEAST_RESCORED_PER_PICK * count)
-        if self._screens() and 2 * kept < len(pool):
-            pool = pool[top(self.scores(pool, "moments"), kept).sort().values]
+        kept = rescored_count(len(pool), count, self.rescore)
+        if self.predictor.can_screen and screens(self.function, self.scoring) and kept < len(pool):
+            pool = pool[top(self.scores(pool, "screen"), kept).sort().values]
         return pool[top(self.scores(pool), count)]
 
     def from_stream(
@@ -54,12 +66,6 @@ class Acquirer:
         for rows, inputs in self._inputs(indices, sampling):
             scores[rows] = rate(self.function, inputs)
         return scores
-
-    def _screens(self) -> bool:
-        module, _, name = self.function.target.partition(":")
-        trusted = module == "balearn.acquisition.scores" and name in SCREENED_BY_DEFAULT
-        wanted = self.scoring == "screen" or (self.scoring == "auto" and trusted)
-        return wanted and self.predictor.can_screen
 
     def _inputs(
         self, indices: Tensor, sampling: Sampling

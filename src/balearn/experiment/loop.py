@@ -81,8 +81,7 @@ class Cell:
 
     def _predictor(self, state: CellState, members: Sequence[Trained]) -> Predictor:
         setup, networks = self.job.setup, [member.network for member in members]
-        reduced = setup.precision == "bfloat16"
-        return Predictor(networks, setup.samples, self._seed(state, "predict"), reduced)
+        return Predictor(networks, setup.samples, self._seed(state, "predict"))
 
     def _evaluate(self, state: CellState, model: Predictor, pool: np.ndarray) -> dict[str, Any]:
         materials = self.materials

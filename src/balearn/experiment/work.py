@@ -69,7 +69,7 @@ class Workplace:
             self.progress.advance(len(history))
             shown = ("n_train", "accuracy", "brier", "epochs")
             facts = [f"{key} {history[-1][key]:.4g}" for key in shown if history[-1].get(key)]
-            print(f"{unit} {len(history) - 1}:", ", ".join(facts), flush=True)
+            print(f"{unit} {len(history) - 1}:", ", ".join(facts) or "done", flush=True)
 
         return commit
 

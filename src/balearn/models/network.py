@@ -37,8 +37,13 @@ class Network(nn.Module):
         return sum(layer.kl() for layer in noisy_layers(self))
 
     def sizes(self) -> dict[str, int]:
-        """Weights are counted as in the thesis, without those that describe uncertainty."""
-        total = sum(parameter.numel() for parameter in self.parameters())
+        """Weights are counted as in the thesis: without batch norm's, or those of uncertainty."""
+        total = sum(
+            parameter.numel()
+            for module in self.modules()
+            if not isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)
+            for parameter in module.parameters(recurse=False)
+        )
         uncertainty = sum(
             parameter.numel()
             for layer in noisy_layers(self)

@@ -31,11 +31,15 @@ class _LearnedAlpha(NoisyLayer):
         self.log_alpha = nn.Parameter(torch.full(shape, min(math.log(strength), self.ceiling)))
         self.kl_of = {"kingma": kingma_kl, "molchanov": molchanov_kl}[kl]
 
+    def _capped(self) -> Tensor:
+        # Not `clamp`, which gives no gradient at the ceiling itself.
+        return torch.where(self.log_alpha <= self.ceiling, self.log_alpha, self.ceiling)
+
     def alpha(self) -> Tensor:
-        return self.log_alpha.clamp(max=self.ceiling).exp()
+        return self._capped().exp()
 
     def kl(self) -> Tensor:
-        return self.kl_of(self.log_alpha.clamp(max=self.ceiling)).sum()
+        return self.kl_of(self._capped()).sum()
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training:

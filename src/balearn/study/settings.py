@@ -162,7 +162,7 @@ class Settings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` is CUDA when there is one. With `cpu`, cluster jobs ask for no GPU."""
     precision: Literal["float32", "bfloat16"] = "float32"
-    """`bfloat16` trains and screens in reduced precision. Test metrics stay in float32."""
+    """`bfloat16` trains in reduced precision. Test metrics stay in float32."""
     data: Data = Data()
     loop: Loop = Loop()
     search: Search = Search()

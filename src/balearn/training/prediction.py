@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 from torch import Generator, Tensor
 
+from balearn.models.precision import has_native_bfloat16
 from balearn.models.folding import fold
 from balearn.models.layers import holding, noisy_layers
 from balearn.models.network import Network
@@ -16,8 +17,9 @@ from balearn.study.seeds import derive_seed
 from balearn.training.images import Images
 
 # "exact": right for each image alone. "joint": sample t is one network for all images, too.
-# "moments": the cheap approximation that screens a pool. "none": only the hidden layer is wanted.
-Sampling = Literal["exact", "joint", "moments", "none"]
+# "moments": a cheap approximation. "screen": that, in bfloat16 where the hardware has it.
+# "none": only the hidden layer is wanted.
+Sampling = Literal["exact", "joint", "moments", "screen", "none"]
 
 _CPU_TRUNK_PIXELS = 2**14 + 2**13  # a chunk's activations then stay in the cache
 _GPU_TRUNK_PIXELS = 2**20
@@ -41,12 +43,9 @@ class Predictor:
     """
 
     @torch.no_grad()
-    def __init__(
-        self, networks: Sequence[Network], samples: int, seed: int, reduced: bool = False
-    ) -> None:
+    def __init__(self, networks: Sequence[Network], samples: int, seed: int) -> None:
         self.networks = [network.eval() for network in networks]
         self.seed = seed
-        self.screen_type = torch.bfloat16 if reduced else torch.float32
         first = self.networks[0]
         self.sampled_trunk = noisy_layers(first.trunk)
         self.draws = samples if first.sampled else 1
@@ -62,7 +61,9 @@ class Predictor:
     def blocks(
         self, images: Images, indices: Tensor, sampling: Sampling = "exact", hidden: bool = False
     ) -> Iterator[Block]:
-        dtype = self.screen_type if sampling == "moments" else torch.float32
+        reduced = sampling == "screen" and self.can_screen and has_native_bfloat16(images.device)
+        dtype = torch.bfloat16 if reduced else torch.float32
+        sampling = "moments" if sampling == "screen" else sampling
         trunks = [fold(network.trunk, dtype) for network in self.networks]
         for part in indices.split(self._block_size(images, sampling)):
             plain = None

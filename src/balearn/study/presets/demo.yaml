@@ -2,10 +2,10 @@
 datasets: [digits]
 runs: 2
 loop:
-  budget: 120
+  budget: 80
 search:
   trials: 12
   random_trials: 6
-  sizes: [40, 100]
+  sizes: [30, 60]
 timing:
   batches: 50

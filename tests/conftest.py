@@ -1,0 +1,22 @@
+import importlib.util
+import os
+
+import pytest
+
+# Tests run side by side, each on one thread, as a study's jobs do.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+    if "pipeline" in item.path.parts and importlib.util.find_spec("snakemake") is None:
+        pytest.skip("Snakemake is not installed")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["BALEARN_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -1,0 +1,60 @@
+"""Small networks, images and lessons for the tests of models and training."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from balearn.models.network import Blueprint
+from balearn.study.jobs import Method
+from balearn.study.methods import TRUNKS, find_model
+from balearn.study.settings import Thesis
+from balearn.training.images import Images
+from balearn.training.recipe import Labelled, Lesson
+
+
+def defaults(base):
+    return {name: values.default for name, values in find_model(base).space.items()}
+
+
+def blueprint(base="mcdo", trunk="digits", shape=(1, 8, 8), **options):
+    return Blueprint(TRUNKS[trunk], shape, 10, Method(base=base, options=options))
+
+
+def network(base="mcdo", seed=0, **options):
+    """With batch norm statistics and noise that are far from their starting values."""
+    made = blueprint(base, **options).build(defaults(base), seed)
+    generator = torch.Generator().manual_seed(seed)
+    for module in made.modules():
+        if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+            for tensor in (module.weight, module.bias, module.running_mean):
+                tensor.data.normal_(0.3, 0.5, generator=generator)
+            module.running_var.uniform_(0.1, 1, generator=generator)
+        if hasattr(module, "rho"):
+            module.rho.data.uniform_(-4, -2, generator=generator)
+    return made
+
+
+def images(count=50, shape=(8, 8, 1), device="cpu"):
+    pixels = np.random.default_rng(0).integers(0, 256, (count, *shape), np.uint8)
+    return Images.of(pixels, torch.device(device), (128.0,), (64.0,))
+
+
+def lesson(base="mcdo", size=30, device="cpu", options=None, **changes):
+    indices = torch.arange(size + 40, device=device)
+    made = Lesson(
+        blueprint=blueprint(base, **(options or {})),
+        images=images(size + 40, device=device),
+        train=Labelled(indices[:size], indices[:size] % 10),
+        validation=Labelled(indices[size : size + 20], indices[:20] % 10),
+        pool=indices[size + 20 :],
+        hyperparameters=defaults(base),
+        options=Thesis().model_dump(),
+        photographs=False,
+        samples=4,
+        reduced=False,
+        seed=0,
+        validation_seed=1,
+    )
+    return replace(made, **changes)

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from studies import SEARCH, plan_of
+
+from balearn.data.splits import balanced_split
+from balearn.study import methods
+from balearn.study.folder import StudyFolder
+from balearn.study.jobs import Subset
+from balearn.study.schedule import nearest_size, search_validation_size
+from balearn.study.settings import Settings
+
+GRID = {"models": ["classical", "mcdo", "bbb"], "functions": ["random", "margin"]}
+SEARCHES = {"search mcdo", "search bbb"}
+CELLS = {f"{model} {function}" for model in GRID["models"] for function in GRID["functions"]}
+
+
+def new_jobs(before, after):
+    return {
+        f"search {entry.names['model']}"
+        if "size" in entry.names
+        else "{model} {function}".format(**entry.names)
+        for entry in after.searches + after.cells
+        if entry.job not in before.jobs
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"seed": 1}, SEARCHES | CELLS),
+        ({"thesis.patience": 2}, SEARCHES | CELLS),
+        ({"loop.batch": 5}, CELLS),
+        ({"data.test_size": 50}, CELLS),
+        ({"loop.candidates": 50}, {cell for cell in CELLS if "margin" in cell}),
+        ({"search.sizes": [30, 800]}, SEARCHES),  # no round is near 800
+        (
+            {"models": ["classical", "mcdo", {"name": "bbb", "prior": "mixture"}]},
+            {"search bbb", "bbb random", "bbb margin"},
+        ),
+        ({"models": [{"name": "renamed", "base": "bbb", "prior": "gaussian"}]}, set()),
+        ({"gal2017.patience": 2, "report.thresholds": [0.5], "timing.batches": 3}, set()),
+        ({"resources": {"minutes": 5, "partition": "gpu"}, "device": "auto"}, set()),
+    ],
+)
+def test_a_changed_setting_renames_only_the_jobs_it_affects(tmp_path, changes, expected):
+    before = plan_of(tmp_path, SEARCH, GRID)
+    assert new_jobs(before, plan_of(tmp_path, SEARCH, GRID, changes)) == expected
+
+
+def test_a_study_keeps_the_defaults_it_began_with(tmp_path, monkeypatch):
+    StudyFolder(tmp_path / "old").adopt(before := plan_of(tmp_path / "old"))
+    dump = Settings.model_dump
+
+    def later_defaults(self, **options):
+        values = dump(self, **options)
+        return values | {"seed": 7} if self == Settings() else values
+
+    monkeypatch.setattr(Settings, "model_dump", later_defaults)
+    monkeypatch.setitem(methods.MODELS["mcdo"].space, "dropout_1", methods.Range("uniform", 0.4))
+    assert plan_of(tmp_path / "old").jobs == before.jobs
+    fresh = plan_of(tmp_path / "new")
+    setup = fresh.jobs[fresh.cells[0].job].setup
+    assert (setup.subset.seed, setup.hyperparameters["dropout_1"]) == (7, 0.4)
+
+
+def test_a_pair_that_makes_no_sense_is_left_out_with_a_notice(tmp_path):
+    functions = ["margin", "vote_entropy", {"name": "density", "score": "bald"}]
+    plan = plan_of(tmp_path, {"models": ["classical", "ensemble"], "functions": functions})
+    assert len(plan.cells) == 4
+    assert [notice.split(" is left out")[0] for notice in plan.description["notices"]] == [
+        "classical with vote_entropy",
+        "classical with density",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("n_train", "size"), [(20, 50), (70, 50), (71, 100), (141, 100), (142, 200)]
+)
+def test_the_nearest_size_is_by_ratio(n_train, size):
+    assert nearest_size(n_train, [50, 100, 200]) == size
+
+
+def test_a_search_validates_on_a_quarter_and_at_least_a_hundred():
+    assert [search_validation_size(size, 250) for size in (50, 400, 800)] == [100, 100, 200]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.integers(2, 6), st.integers(1, 5), st.integers(1, 5), st.integers(0, 9))
+def test_splits_are_balanced_and_disjoint(classes, train, validation, seed):
+    labels = np.random.default_rng(seed).permutation(np.repeat(np.arange(7), np.arange(10, 80, 10)))
+    subset = Subset(classes=range(classes), pool_size=None, test_size=None, seed=seed)
+    split = balanced_split(labels, subset, train * classes, validation * classes, 0)
+    assert np.bincount(labels[split.train]).tolist() == [train] * classes
+    assert np.bincount(labels[split.validation]).tolist() == [validation] * classes
+    everything = np.concatenate([split.train, split.validation, split.pool])
+    assert sorted(everything) == np.flatnonzero(labels < classes).tolist()
