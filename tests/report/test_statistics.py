@@ -74,7 +74,9 @@ def test_the_mean_curve_stops_where_the_shortest_run_does():
     labels, mean, half = mean_curve(runs, "accuracy")
     assert labels.tolist() == [20, 25]
     assert mean == pytest.approx([0.4, 0.5])
-    assert half == pytest.approx([0.1 * stats.t.ppf(0.975, 1)] * 2)
+    assert half == pytest.approx([0.1, 0.1])  # two runs: the band spans them
+    _, _, half = mean_curve(runs | {2: curve([20, 25], [0.4, 0.5])}, "accuracy")
+    assert half == pytest.approx([0.1 / 3**0.5 * stats.t.ppf(0.975, 2)] * 2)
 
 
 def test_neighbouring_rounds_are_averaged_within_each_run():

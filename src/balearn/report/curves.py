@@ -49,8 +49,9 @@ def reach(runs: Runs, threshold: float, axis: str = "n_train") -> Reach:
 def mean_curve(
     runs: Runs, column: str, axis: str = "n_train", most_points: int | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Labels, the mean over runs and its interval's half width, as far as every run goes.
+    """Labels, the mean over runs and its band's half width, as far as every run goes.
 
+    The band is the 95% interval. That of two runs would fill any figure, so there it spans the two.
     To keep to `most_points`, neighbouring rounds are averaged, within each run.
     """
     curves = list(runs.values())
@@ -62,5 +63,7 @@ def mean_curve(
         blocks = np.array_split(np.arange(len(labels)), most_points)
         labels = np.array([labels[block].mean() for block in blocks])
         values = np.column_stack([values[:, block].mean(axis=1) for block in blocks])
-    half = half_width(values.std(axis=0, ddof=1), len(curves)) if len(curves) > 1 else None
-    return labels, values.mean(axis=0), half
+    mean = values.mean(axis=0)
+    if len(curves) > 2:
+        return labels, mean, half_width(values.std(axis=0, ddof=1), len(curves))
+    return labels, mean, np.ptp(values, axis=0) / 2 if len(curves) == 2 else None

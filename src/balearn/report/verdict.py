@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from balearn.report.comparisons import Finding, GainSplit, findings, gain_splits
 from balearn.report.folder import Grid, Study
 from balearn.report.statistics import MOST_RUNS
-from balearn.report.wording import AXES, interval, level, listing, plural, points, whole
+from balearn.report.wording import interval, level, listing, plural, points, whole
 
+_SAVED = {"n_train": "Training labels saved", "n_labels": "Labels saved, validation included"}
 _MOST_THRESHOLDS = 4  # the highest ones; the table has them all
 
 
@@ -96,7 +97,7 @@ def _details(found: list[Finding]) -> str:
             if (saving := best.saving(threshold)) and (saving.labels > 0 or not saving.at_least)
         ][-_MOST_THRESHOLDS:]
         if savings:
-            sentences.append(f"{AXES[best.axis].capitalize()} saved: {listing(savings)}.")
+            sentences.append(f"{_SAVED[best.axis]}: {listing(savings)}.")
     if unsure := [finding for finding in found if finding.outcome == "cannot tell"]:
         sentences += [_seen(unsure), _what_would_settle(unsure)]
     return " ".join(sentences)
@@ -126,7 +127,7 @@ def _what_would_settle(unsure: list[Finding]) -> str:
         else f"over {MOST_RUNS:,} for {f.comparison.candidate}"
         for f in tested
     )
-    return f"Runs in all that would probably settle it: {listing(counts, most=5)}."
+    return f"Total runs that would probably settle it: {listing(counts, most=5)}."
 
 
 def conditions(study: Study, grid: Grid) -> str:

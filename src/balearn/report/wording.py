@@ -6,7 +6,7 @@ from math import inf
 from balearn.report.curves import Span
 from balearn.report.statistics import Estimate
 
-AXES = {"n_train": "training labels", "n_labels": "labels, validation included"}
+_AXES = {"n_train": "training labels", "n_labels": "labels, validation included"}
 
 
 def whole(value: float) -> str:
@@ -52,4 +52,4 @@ def interval(
 
 def label_range(span: Span, axis: str) -> str:
     low, high = map(whole, span)
-    return f"{low} {AXES[axis]}" if low == high else f"{low} to {high} {AXES[axis]}"
+    return f"{low} {_AXES[axis]}" if low == high else f"{low} to {high} {_AXES[axis]}"

@@ -63,7 +63,7 @@ def panels(
     most = 4 if own_scales or len(titles) > 5 else 5
     bands = ceil(len(titles) / most)
     columns = ceil(len(titles) / bands)
-    gap = 0.45 if own_scales else 0.2
+    gap = 0.45 if own_scales else 0.28
     width = min(3.0, (WIDTH - _LEFT - _RIGHT - gap * (columns - 1)) / columns)
     height = min(max(width * 0.8, 1.3), 1.9)
     across = _LEFT + columns * (width + gap) - gap + _RIGHT

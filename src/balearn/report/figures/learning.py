@@ -15,7 +15,6 @@ from balearn.report.folder import Grid, Runs, Study
 _MOST_BANDS = 8  # more than these hide the lines
 _LONG = 100  # times the first round's labels; past this, the labels are on a log scale
 _IMBALANCE = 1.5  # of the test set's commonest class to its rarest
-_BANDS = "Lines are means over runs, and bands are 95% intervals."
 _MOST_LATE_POINTS = 80  # along the whole curve; more, and the noise of single rounds hides it
 
 
@@ -39,7 +38,7 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
     by_model = {model: grid.of_model(model) for model in grid.models}
     late = _about_late_row([grid])
     crowded = f" With over {_MOST_BANDS} lines, bands are left out."
-    bands = _BANDS + crowded * (len(grid.functions) > _MOST_BANDS)
+    bands = _about_bands([grid]) + crowded * (len(grid.functions) > _MOST_BANDS)
     yield Plot(
         "curves_by_model",
         subject,
@@ -52,7 +51,7 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
             "curves_by_function",
             subject,
             f"Learning curves by function: {grid.title}",
-            f"{_BANDS} {late}",
+            f"{_about_bands([grid])} {late}",
             partial(
                 _curves, {f: grid.of_function(f) for f in grid.functions}, pens.models, _ACCURACY
             ),
@@ -93,9 +92,19 @@ def recipe_plots(study: Study, dataset: str, pens: Pens) -> Iterator[Plot]:
         "recipes",
         (dataset,),
         f"Recipes compared: {dataset}, {model}",
-        f"Validation labels are counted. {_BANDS} {late}",
+        f"Validation labels are counted. {_about_bands(grids)} {late}",
         partial(_curves, stacks, pens.recipes, _ACCURACY, "n_labels"),
     )
+
+
+def _about_bands(grids: list[Grid]) -> str:
+    counts = {len(runs) for grid in grids for runs in grid.pairs.values()}
+    if max(counts) == 1:
+        return "Each line is one run."
+    if max(counts) == 2:
+        return "Lines are means, and bands span the two runs, too few for a useful interval."
+    two = ", or span the runs where only two finished" * (2 in counts)
+    return f"Lines are means over runs, and bands are 95% intervals{two}."
 
 
 def _about_late_row(grids: list[Grid]) -> str:
@@ -140,6 +149,7 @@ def _curves(
             panel = stack[position]
             if last > _LONG * start:
                 panel.set_xscale("log")
-                fix_ticks(panel.xaxis, [10**n for n in range(7) if start <= 10**n <= last])
+                decades = [10**n for n in range(7) if 3 * start <= 10**n <= last]
+                fix_ticks(panel.xaxis, [start, *decades])
             panel.set(xlim=(start, last) if last > start else padded(last, last), ylim=limits)
     return figure
