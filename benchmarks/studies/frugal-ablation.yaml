@@ -5,14 +5,15 @@ recipe:
   - frugal
   - {name: no_self_training, base: frugal, self_training: false}
   - {name: no_augmentation, base: frugal, augment: none}
-  - {name: neither, base: frugal, self_training: false, augment: none}
   - thesis
 models: [classical]
 functions: [random, margin]
-runs: 3
+runs: 2
 loop:
   budget: 100
   candidates: 10000
+report:
+  figures: false
 search:
   trials: 0
 timing:

@@ -11,6 +11,10 @@ loop:
   budget: 200
   batch: 30
   candidates: 10000
+frugal:
+  effort: 16
+report:
+  figures: false
 search:
   trials: 0
 timing:

@@ -156,8 +156,7 @@ def _input_size(expected: dict[str, Any], fallback: Any) -> tuple[int, int]:
     crop = expected.get("crop_size") if expected.get("do_center_crop", True) else None
     size = crop or expected.get("size") or fallback or 224
     if isinstance(size, dict):
-        side = size.get("shortest_edge", 224)
-        return size.get("height", side), size.get("width", side)
+        size = [size.get(key) or size.get("shortest_edge") or 224 for key in ("height", "width")]
     return (size, size) if isinstance(size, int) else (size[0], size[1])
 
 

@@ -21,14 +21,14 @@ HYPERPARAMETERS: dict[str, float] = {
 class Frugal(RecipeSection):
     """The `frugal` recipe."""
 
-    effort: Real = Field(16.0, gt=0, le=10_000)
+    effort: Real = Field(24.0, gt=0, le=10_000)
     """A round takes this many steps times the square root of the number of labels."""
     augment: Literal["auto", "digits", "photographs", "unmirrored", "none"] = "auto"
     """`digits` bends strokes; `photographs` mirrors, crops and recolours; `unmirrored` does that
     without mirroring. `auto` is `photographs` for colour images and `digits` for grey ones."""
     self_training: bool = True
     """Also learn from pool images, under the labels that the network is surest of."""
-    trusted_share: Real = Field(0.95, gt=0, le=1)
+    trusted_share: Real = Field(0.97, gt=0, le=1)
     """Of the pool images given to each class, self-training uses at most this share."""
     pool_sample: Whole = Field(3000, ge=1)
     """Pool images drawn and labelled afresh for each half of a round."""

@@ -21,7 +21,7 @@ _WARM_UP = 0.15
 _STAGES = 2  # of a round; each has its own guesses
 # A new network gets three times as many, and the first two are on true labels alone.
 _NEW_STAGES, _UNAIDED_STAGES = 6, 2
-_FROZEN_EFFORT = 0.4  # a head alone has less to learn
+_FROZEN_EFFORT = 0.25  # a head alone has less to learn
 
 
 def train(lesson: Lesson, previous: Trained | None) -> Trained:

@@ -9,6 +9,8 @@ from balearn.models.network import Network
 from balearn.training.prediction import Predictor
 from balearn.training.recipe import Labelled, Lesson
 
+_TRUST_SCALE = 4  # labels a class
+
 
 def guess_labels(network: Network, lesson: Lesson) -> Labelled:
     """The surest guesses in a fresh sample of the pool."""
@@ -18,8 +20,8 @@ def guess_labels(network: Network, lesson: Lesson) -> Labelled:
     blocks = Predictor([network], 1, lesson.seed).blocks(lesson.images, sample, "none", hidden=True)
     with torch.no_grad():  # with no noise, so that every model guesses alike
         probs = torch.cat([network.output(b.hidden)[:, known] for b in blocks]).softmax(dim=1)
-    # Half with one label a class, two thirds with two, and so on.
-    trust = len(labels) / (len(labels) + len(known))
+    # Trusting early would hide from acquisition the very images that need a true label.
+    trust = 1 - math.exp(-len(labels) / len(known) / _TRUST_SCALE)
     kept = surest_by_class(probs, min(trust, lesson.options["trusted_share"]))
     return Labelled(sample[kept], known[probs[kept].argmax(dim=1)])
 
