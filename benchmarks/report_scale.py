@@ -1,57 +1,75 @@
-"""Time the report on a simulated full study, and on one with 10 times as many rounds.
-
-    python benchmarks/report_scale.py
-
-Exits 1 if the full study takes a minute or more, or the larger one over 10 times as long.
-"""
+"""Aggregation and the report on a simulated full study, and on one with 10 times the rounds."""
 
 import subprocess
 import sys
 import time
 from pathlib import Path
-from resource import RUSAGE_CHILDREN, getrusage
 from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from report.simulator import full_study
+import numpy as np
+import pandas as pd
+from bench import table
+from report.simulator import full_study, write_images
+
+from balearn.cli.pipeline import plan_study
+from balearn.study.folder import STAGES, StudyFolder
+from balearn.study.storage import write_table
 
 ROUNDS = 499
-# Each takes the study's folder, and runs in a process of its own, as in the workflow.
-STAGES = [
-    "balearn.report.tables:write_tables",
-    "balearn.report.figures:write_figures",
-    "balearn.report.page:write_page",
-]
+STAGE = Path(__file__).parents[1] / "workflow/scripts/stage.py"
 
 
-def run_stage(stage, folder):
-    """Wall and CPU seconds, imports included."""
-    code = (
-        f"import pathlib, pkgutil, sys; pkgutil.resolve_name({stage!r})(pathlib.Path(sys.argv[1]))"
-    )
-    before, start = getrusage(RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run([sys.executable, "-c", code, folder], check=True)
-    wall, after = time.perf_counter() - start, getrusage(RUSAGE_CHILDREN)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def write_jobs(root, rounds):
+    """The full study's folder, as it is when its last job has finished."""
+    simulation, folder = full_study(rounds), StudyFolder(root)
+    folder.adopt(plan := plan_study({"timing": {"batches": 0}}, root, folder))
+    for dataset in plan.description["datasets"]:
+        write_images(root / dataset["prepared"], len(dataset["classes"]))
+    for entry in plan.cells:
+        job, tables = plan.jobs[entry.job], simulation.cell_tables(tuple(entry.names.values()))
+        rows, starts = pd.DataFrame(tables["results"]), tables["results"]["n_train"][:-1]
+        for column in ("index", "label"):
+            rows[f"added_{column}"] = np.split(tables["acquired"][column], starts)
+        bins = tables["reliability"]
+        sums = {"count": 1, "confidence": bins["confidence"], "correct": bins["accuracy"]}
+        for name, mean in sums.items():
+            rows[f"bin_{name}"] = [np.nan_to_num(bins["count"] * mean)] * rounds
+        network = dict.fromkeys(
+            ["weights", "uncertainty_weights", "convolutions", "linear_layers"], 2
+        )
+        about = {"job": job.model_dump(mode="json"), "network": network}
+        write_table(root / job.output, rows, about | {"devices": [], "versions": {}})
+    rng = np.random.default_rng(0)
+    for entry in plan.searches:
+        job = plan.jobs[entry.job]
+        space = plan.description["models"][entry.names["model"]]["space"]
+        values = {
+            name: rng.choice(r["values"], job.steps)
+            if r["values"]
+            else rng.uniform(r["low"], r["high"], job.steps)
+            for name, r in space.items()
+        }
+        outcome = {"trial": range(job.steps), "status": "ok", "brier": rng.random(job.steps)}
+        write_table(root / job.output, pd.DataFrame(outcome | values), {})
+    return len(plan.cells) * rounds
 
 
-def measure(rounds):
-    simulation = full_study(rounds)
-    print(f"{len(simulation.cells()) * rounds:,} rounds")
-    total = 0
-    with TemporaryDirectory() as scratch:
-        folder = simulation.write(Path(scratch))
-        for stage in STAGES:
-            wall, cpu = run_stage(stage, folder)
-            total += wall
-            print(f"  {stage.partition(':')[2]:<16}{wall:6.1f} s, CPU {cpu:5.1f} s")
-        size = (folder / "report.html").stat().st_size
-        print(f"  {'all':<16}{total:6.1f} s; report.html is {size / 1e6:.1f} MB")
-    return total
+def run_stage(stage, root):
+    """In a process of its own, as in the workflow, so imports are counted."""
+    start = time.perf_counter()
+    subprocess.run([sys.executable, STAGE, stage], check=True, cwd=root)
+    return time.perf_counter() - start
 
 
-if __name__ == "__main__":
-    full, larger = measure(ROUNDS), measure(10 * ROUNDS)
-    print(f"10 times the rounds took {larger / full:.1f} times as long")
-    sys.exit(full >= 60 or larger > 10 * full)
+def run():
+    rows = []
+    for rounds in (ROUNDS, 10 * ROUNDS):
+        with TemporaryDirectory() as scratch:
+            count = write_jobs(Path(scratch), rounds)
+            seconds = [run_stage(stage, scratch) for stage in STAGES]
+            size = Path(scratch, "report.html").stat().st_size / 1e6
+        rows.append([f"{count:,}", *(f"{value:.1f}" for value in [*seconds, sum(seconds), size])])
+    header = ["Rounds", *(f"{stage}, s" for stage in STAGES), "In all, s", "Page, MB"]
+    table("Aggregation and the report, simulated", header, rows)

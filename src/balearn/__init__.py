@@ -9,8 +9,10 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "InputError": "balearn.study.errors",
     "NoisyLayer": "balearn.models.layers",
+    "predict": "balearn.labelling.api",
     "score": "balearn.acquisition.api",
     "select": "balearn.acquisition.api",
+    "suggest": "balearn.labelling.api",
 }
 __all__ = list(_EXPORTS)
 

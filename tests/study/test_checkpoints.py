@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from balearn.study import checkpoints
+from balearn.study import arrays
 from balearn.study.checkpoints import Checkpoints
 from balearn.study.errors import InputError
 
@@ -20,8 +20,8 @@ def filled(folder, steps):
 
 
 def restored(folder, steps, fresh_starts=(), notices=None):
-    history, arrays = store(folder, steps, notices).restore(fresh_starts)
-    return "".join(done["step"] for done in history), int(arrays["weights"][0]) if arrays else None
+    history, found = store(folder, steps, notices).restore(fresh_starts)
+    return "".join(done["step"] for done in history), int(found["weights"][0]) if found else None
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_full_disk_loses_only_the_step_in_progress(tmp_path, monkeypatch):
 
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "FORMAT_VERSION", 99)
+    monkeypatch.setattr(arrays, "FORMAT_VERSION", 99)
     filled(tmp_path, "a")
     with pytest.raises(InputError, match="upgrade balearn"):
         restored(tmp_path, "a")

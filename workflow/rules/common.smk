@@ -10,7 +10,7 @@ wildcard_constraints:
 
 
 def job_inputs(wildcards):
-    return ancient(list(study.plan.jobs[wildcards.job].inputs))
+    return ancient(study.inputs(wildcards.job))
 
 
 def job_memory(wildcards):

@@ -11,6 +11,7 @@ from balearn.study.status import JobStatus, StudyStatus
 _UNITS = {"cell": "round", "search": "trial"}
 _PLURALS = {"search": "searches", "cell": "cells"}
 _LOG_EVERY_SECONDS = 15
+_BAR = 20
 
 
 def duration(seconds: float) -> str:
@@ -40,6 +41,9 @@ def position(job: JobStatus) -> str:
     if job.steps == 1 and job.kind != "cell":
         return job.title
     text = f"{job.title}: {_UNITS.get(job.kind, 'step')} {job.steps_done}/{job.steps}"
+    if job.kind == "features":
+        filled = _BAR * job.steps_done // job.steps
+        text = f"{job.title}: [{'#' * filled:<{_BAR}}] {job.steps_done / job.steps:.0%}"
     if job.seconds_per_step:
         text += f", {duration(job.seconds_per_step * (job.steps - job.steps_done))} left"
     return text

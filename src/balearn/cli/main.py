@@ -53,6 +53,21 @@ def make_parser() -> ArgumentParser:
 
     report = add("report", "draw the report again, from whatever has finished")
     report.add_argument("folder", metavar="DIR")
+
+    suggest = add("suggest", "choose which of your images to label next")
+    suggest.add_argument("-n", type=_positive, default=20, help="how many; default: 20")
+    predict = add("predict", "label every image, from the labels so far")
+    for command, out in [(suggest, "next.csv"), (predict, "predictions.csv")]:
+        command.add_argument("images", metavar="IMAGES", help="a folder of images")
+        command.add_argument(
+            "--labels",
+            action="append",
+            required=command is predict,
+            metavar="FILE",
+            help="a CSV or .xlsx of paths and labels; may be repeated",
+        )
+        command.add_argument("--out", default=out, metavar="FILE", help=f"default: {out}")
+        _add_settings(command, "trunk=small")
     return parser
 
 

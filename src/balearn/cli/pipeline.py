@@ -47,8 +47,12 @@ class Pipeline:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self.workflow, given = workflow, dict(config)
         out = given.pop("out", "results")
-        # With --directory, Snakemake is in the study folder already.
-        self.folder = StudyFolder(Path("." if workflow.overwrite_workdir else out).resolve())
+        # With --directory, Snakemake is in the study folder already. So may a cluster job be.
+        here = StudyFolder(Path.cwd())
+        inside = workflow.overwrite_workdir or (
+            not workflow.is_main_process and here.plan_file.exists()
+        )
+        self.folder = here if inside else StudyFolder(Path(out).resolve())
         self.planned = os.environ.get(PLAN_VARIABLE)
         try:
             if not workflow.is_main_process:
@@ -63,6 +67,8 @@ class Pipeline:
         self.threads = self.plan.execution.threads
         self.resources = self.plan.execution.resources
         self.gpus = int(self.plan.execution.device != "cpu")
+        if workflow.is_main_process and workflow.nodes is None:  # only a cluster has nodes
+            self._share_this_machine()
 
     @property
     def python(self) -> list[str]:
@@ -72,6 +78,12 @@ class Pipeline:
             return [sys.executable]
         # The environment brings the libraries, and borrows nothing but this package.
         return ["env", "PYTHONPATH=.snakemake/package", "python"]
+
+    def inputs(self, name: str) -> list[str]:
+        """A finished job needs nothing, so making a deleted input again does not redo it."""
+        job, root = self.plan.jobs[name], self.folder.root
+        finished = (root / job.output).exists()
+        return [path for path in job.inputs if not finished or (root / path).exists()]
 
     def outputs(self) -> list[str]:
         return [job.output for job in self.plan.jobs.values()]
@@ -92,8 +104,6 @@ class Pipeline:
             link.parent.mkdir(parents=True, exist_ok=True)
             link.unlink(missing_ok=True)
             link.symlink_to(PACKAGE)
-        if self.workflow.local_exec:
-            self._share_this_machine()
 
     def note_failures(self) -> None:
         record_vanished_jobs(self.folder, self.plan, self.started)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from balearn.data.prepared import load_prepared
+from balearn.study.arrays import read_arrays
 from balearn.study.errors import DamagedFileError
 from balearn.study.folder import STAGES, StudyFolder, stamp_of
 from balearn.study.jobs import Plan
@@ -19,6 +20,8 @@ def discard_damaged(folder: StudyFolder, plan: Plan) -> Iterator[str]:
                 read_table(path)
             elif outputs.get(path) == "download" and path.exists():
                 load_prepared(path)
+            elif outputs.get(path) == "features" and path.exists():
+                read_arrays(path)
         except DamagedFileError:
             path.unlink()
             yield f"{path} was damaged, and will be written again"

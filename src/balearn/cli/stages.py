@@ -1,5 +1,6 @@
 """The stages after training: aggregate, then tables and figures, then the page."""
 
+from balearn.report.outputs import read_manifest
 from balearn.study.folder import StudyFolder, stamp_of
 from balearn.study.jobs import Plan
 from balearn.study.plugins import load
@@ -26,5 +27,5 @@ def finish_stage(stage: str, folder: StudyFolder) -> None:
     plan = folder.read_plan()
     run_stage(stage, folder, plan)
     # No rule can name these files beforehand, so the stamp lists them.
-    files = [str(path.relative_to(folder.root)) for path in sorted(folder.root.glob(f"{stage}/*"))]
+    files = [f"{stage}/{name}" for name in read_manifest(folder.root / stage).get("files", [])]
     write_json(folder.root / stamp_of(stage, plan), {"files": files})

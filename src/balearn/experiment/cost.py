@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from balearn.training.prediction import Predictor, Sampling
 from balearn.training.recipe import Labelled
 
 # Convergence cannot be measured in seconds. These are the means of the mnist-cpu study.
-EPOCHS_PER_ROUND, EPOCHS_PER_TRIAL = 40, 30
+EPOCHS_PER_ROUND, EPOCHS_PER_TRIAL = 30, 25
 _JOB_START_SECONDS = 3
 _FEATURE_WIDTH = 768
 _MEASURE_SECONDS = 0.15

@@ -1,22 +1,18 @@
 """A frozen trunk's features, computed once for every cell of a study, a shard at a time."""
 
-import zlib
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import torch
-from rich.progress import track
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from balearn.data.prepared import load_prepared
 from balearn.data.splits import measured_indices, pool_indices
 from balearn.models.pretrained import Encoder
+from balearn.study.arrays import read_arrays, write_arrays
 from balearn.study.errors import DamagedFileError
 from balearn.study.jobs import FeaturesJob
 from balearn.study.progress import Progress
-from balearn.study.storage import FORMAT_VERSION, atomic_path, check_format, remove_partial_files
+from balearn.study.storage import remove_partial_files
 
 SHARD = 256
 
@@ -41,27 +37,23 @@ def compute_features(
     progress.begin(len(work) - len(left), len(work))
     if left:
         encode = Encoder(job.trunk, device)
-        bar = track(left, "features", transient=True)
-        for done, (path, split, indices) in enumerate(bar, len(work) - len(left) + 1):
+        for done, (path, split, indices) in enumerate(left, len(work) - len(left) + 1):
             features = encode(torch.from_numpy(images[split][indices])).numpy()
-            _write(path, {"indices": indices, "features": features})
+            write_arrays(path, {}, {"indices": indices, "features": features})
             progress.advance(done)
     arrays = {}
     for split, indices in wanted.items():
-        parts = [_read(path)["features"] for path, owner, _ in work if owner == split]
+        parts = [read_arrays(path)[1]["features"] for path, owner, _ in work if owner == split]
         arrays[f"{split}_features"] = np.concatenate(parts)
         arrays[f"{split}_used"] = np.isin(np.arange(len(images[split])), indices)
-    _write(root / job.output, arrays)
+    write_arrays(root / job.output, {"trunk": job.trunk}, arrays)
     for path, _, _ in work:
         path.unlink()
 
 
 def load_features(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Of the training and test sets, by original position. Images not in the study get zeros."""
-    try:
-        arrays = _read(path)
-    except DamagedFileError as error:
-        raise DamagedFileError(f"{error}: delete it and run again") from error
+    _, arrays = read_arrays(path)
 
     def spread(split: str) -> np.ndarray:
         used, features = arrays[f"{split}_used"], arrays[f"{split}_features"]
@@ -74,33 +66,7 @@ def load_features(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 def _is_kept(path: Path, indices: np.ndarray, progress: Progress) -> bool:
     try:
-        return path.exists() and np.array_equal(_read(path)["indices"], indices)
+        return path.exists() and np.array_equal(read_arrays(path)[1]["indices"], indices)
     except DamagedFileError as error:
         progress.notify(f"{error}; computing it again")
         return False
-
-
-def _write(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(save(arrays, {"format": str(FORMAT_VERSION), "crc32": _crc(arrays)}))
-
-
-def _read(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with safe_open(path, framework="numpy") as file:
-            metadata, names = file.metadata(), file.keys()
-            arrays = {name: file.get_tensor(name) for name in names}
-        version, intact = int(metadata["format"]), metadata["crc32"] == _crc(arrays)
-    except (SafetensorError, KeyError, TypeError, ValueError):
-        intact = False
-    if not intact:
-        raise DamagedFileError(f"{path} is damaged")
-    check_format({"format": version}, path)
-    return arrays
-
-
-def _crc(arrays: Mapping[str, np.ndarray]) -> str:
-    checksum = 0
-    for name, array in sorted(arrays.items()):
-        checksum = zlib.crc32(array.data, zlib.crc32(f"{name}{array.shape}".encode(), checksum))
-    return str(checksum)

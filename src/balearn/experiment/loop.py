@@ -13,7 +13,8 @@ from balearn.data.splits import Split, balanced_split, pool_indices
 from balearn.experiment.acquire import Acquirer
 from balearn.experiment.cell_state import CellState
 from balearn.experiment.materials import Materials
-from balearn.study.checkpoints import Arrays, History
+from balearn.study.arrays import Arrays
+from balearn.study.checkpoints import History
 from balearn.study.errors import DivergedError
 from balearn.study.functions import resolve_function
 from balearn.study.jobs import CellJob

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from balearn.data.prepared import load_prepared
 from balearn.data.splits import measured_indices
+from balearn.experiment.features import load_features
 from balearn.models.network import Blueprint
 from balearn.study.jobs import Setup
 from balearn.study.methods import FROZEN, RECIPES, TRUNKS, Trunk
-from balearn.study.plugins import load
 from balearn.study.seeds import derive_seed
 from balearn.training.images import Images
 from balearn.training.recipe import Labelled, Lesson
@@ -37,7 +37,7 @@ class Materials:
     def open(cls, setup: Setup, root: Path, device: torch.device) -> "Materials":
         data = load_prepared(root / setup.prepared)
         if setup.features:
-            arrays = load("balearn.experiment.features:load_features")(root / setup.features)
+            arrays = load_features(root / setup.features)
             images, test_images = (Images.of(array, device) for array in arrays)
             pixels = Images.of(data.train_images, torch.device("cpu"), data.mean, data.std)
         else:

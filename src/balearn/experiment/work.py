@@ -13,11 +13,11 @@ from typing import IO, TYPE_CHECKING, Any
 from balearn.experiment.cell_state import CellState, plan_rounds
 from balearn.experiment.gpus import claim_gpu
 from balearn.study import jobs
-from balearn.study.checkpoints import Arrays, Checkpoints, History
+from balearn.study.arrays import Arrays
+from balearn.study.checkpoints import Checkpoints, History
 from balearn.study.environment import versions
 from balearn.study.errors import DivergedError
 from balearn.study.folder import StudyFolder
-from balearn.study.plugins import load
 from balearn.study.progress import Progress
 from balearn.study.storage import read_table, write_json, write_table
 
@@ -87,14 +87,17 @@ def download(job: jobs.DataJob, place: Workplace) -> None:
 
 
 def fetch(job: jobs.FetchJob, place: Workplace) -> None:
-    load("balearn.models.pretrained:fetch")(job.trunk)
+    from balearn.models.pretrained import fetch
+
+    fetch(job.trunk)
     write_json(place.folder.root / job.output, place.about())
 
 
 def features(job: jobs.FeaturesJob, place: Workplace) -> None:
     device, folder = place.device(), place.folder
-    compute = load("balearn.experiment.features:compute_features")
-    compute(job, folder.root, folder.checkpoints(job), device, place.progress)
+    from balearn.experiment.features import compute_features
+
+    compute_features(job, folder.root, folder.checkpoints(job), device, place.progress)
 
 
 def search(job: jobs.SearchJob, place: Workplace) -> None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from balearn.models.precision import has_native_bfloat16
 from balearn.study.errors import InputError
 
 _INDEX = "model.safetensors.index.json"
@@ -20,7 +21,7 @@ _CPU_BATCH, _GPU_BATCH = 8, 128
 def fetch(name: str) -> Path:
     """The model's folder: `name` itself, or the Hugging Face cache, downloading only if need be."""
     if find_spec("transformers") is None:
-        raise InputError(f"trunk {name} needs transformers: pip install 'balearn[pretrained]'")
+        raise InputError(f"trunk {name} needs the `pretrained` extra: pip install transformers")
     folder = Path(name) if Path(name).is_dir() else _cached(name) or _download(name)
     if not _is_complete(folder):
         raise InputError(
@@ -79,7 +80,7 @@ class Encoder:
     def __init__(self, name: str, device: torch.device) -> None:
         folder = fetch(name)
         self.name, self.device = name, device
-        self.dtype = torch.bfloat16 if _has_native_bfloat16(device) else torch.float32
+        self.dtype = torch.bfloat16 if has_native_bfloat16(device) else torch.float32
         model: Any = _load(name, folder)
         self.model = model.to(device, self.dtype).eval()
         self.has_class_token = any(
@@ -158,12 +159,6 @@ def _input_size(expected: dict[str, Any], fallback: Any) -> tuple[int, int]:
     if isinstance(size, dict):
         size = [size.get(key) or size.get("shortest_edge") or 224 for key in ("height", "width")]
     return (size, size) if isinstance(size, int) else (size[0], size[1])
-
-
-def _has_native_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 def _read(path: Path) -> dict[str, Any]:

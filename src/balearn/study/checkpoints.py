@@ -4,22 +4,16 @@ A step is what was planned, such as a round's size and hyperparameters. A checkp
 whole history up to a step, so it serves any plan that begins with the same steps.
 """
 
-import json
-import zlib
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
-
+from balearn.study.arrays import Arrays, read_arrays, write_arrays
 from balearn.study.errors import DamagedFileError
 from balearn.study.seeds import digest
-from balearn.study.storage import FORMAT_VERSION, atomic_path, check_format, remove_partial_files
+from balearn.study.storage import remove_partial_files
 
 History = list[dict[str, Any]]
-Arrays = Mapping[str, np.ndarray]
 
 
 class Checkpoints:
@@ -38,10 +32,10 @@ class Checkpoints:
         best: tuple[History, Arrays] = [], {}
         for path in sorted(self.folder.glob("*.safetensors")):
             try:
-                record, arrays = _read(path)
-            except DamagedFileError as error:
+                record, arrays = read_arrays(path)
+            except DamagedFileError:
                 path.replace(path.with_suffix(".damaged"))
-                self.notify(f"{error}; going on from the last good state")
+                self.notify(f"checkpoint {path.name} is damaged; going on from the last good state")
                 continue
             stored, length = record["steps"], 0
             while (
@@ -57,38 +51,12 @@ class Checkpoints:
         return best
 
     def commit(self, history: History, arrays: Arrays | None = None) -> None:
-        arrays, length = arrays or {}, len(history)
-        record = {"format": FORMAT_VERSION, "about": self.about, "steps": self.steps[:length]}
-        text = json.dumps(record | {"history": history})
-        metadata = {"balearn": text, "crc32": _checksum(text, arrays)}
-        with atomic_path(self._path(length)) as scratch:
-            scratch.write_bytes(save(dict(arrays), metadata))
+        length = len(history)
+        record = {"about": self.about, "steps": self.steps[:length], "history": history}
+        write_arrays(self._path(length), record, arrays or {})
         # The one before stays, in case this one is ever damaged.
         for old in range(max(length - 3, 1), length - 1):
             self._path(old).unlink(missing_ok=True)
 
     def _path(self, length: int) -> Path:
         return self.folder / f"{length:06}-{digest(self.steps[:length])}.safetensors"
-
-
-def _checksum(text: str, arrays: Arrays) -> str:
-    checksum = zlib.crc32(text.encode())
-    for name, array in sorted(arrays.items()):
-        checksum = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), checksum)
-        checksum = zlib.crc32(array.tobytes(), checksum)
-    return str(checksum)
-
-
-def _read(path: Path) -> tuple[dict[str, Any], Arrays]:
-    try:
-        with safe_open(path, framework="numpy") as file:
-            metadata, names = file.metadata(), file.keys()
-            arrays = {name: file.get_tensor(name) for name in names}
-        intact = metadata["crc32"] == _checksum(metadata["balearn"], arrays)
-    except (SafetensorError, KeyError, TypeError, ValueError):
-        intact = False
-    if not intact:
-        raise DamagedFileError(f"checkpoint {path.name} is damaged")
-    record = json.loads(metadata["balearn"])
-    check_format(record, path)
-    return record, arrays

@@ -106,11 +106,17 @@ def _check_possible(protocol: Protocol, settings: Settings, train_size: int) -> 
             f"search.sizes {too_large}, with their validation sets, need more than the "
             f"{train_size:,} training images of {name}"
         )
-    trunk, (_, height, width) = TRUNKS.get(protocol.trunk.name), protocol.dataset.shape
-    if trunk and not trunk.min_side <= min(height, width) <= max(height, width) <= trunk.max_side:
-        problems.append(
-            f"trunk {protocol.trunk.name} takes images of {trunk.min_side} to {trunk.max_side} "
-            f"pixels a side, and those of {name} are {width}×{height}"
-        )
+    if misfit := trunk_misfit(protocol.trunk.name, protocol.dataset.shape, name):
+        problems.append(misfit)
     if problems:
         raise InputError("\n".join(problems))
+
+
+def trunk_misfit(name: str, shape: tuple[int, int, int], dataset: str) -> str | None:
+    trunk, (_, height, width) = TRUNKS.get(name), shape
+    if not trunk or trunk.min_side <= min(height, width) <= max(height, width) <= trunk.max_side:
+        return None
+    return (
+        f"trunk {name} takes images of {trunk.min_side} to {trunk.max_side} pixels a side, "
+        f"and those of {dataset} are {width}×{height}"
+    )

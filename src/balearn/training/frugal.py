@@ -32,7 +32,8 @@ def train(lesson: Lesson, previous: Trained | None) -> Trained:
         options["self_training"] and len(lesson.pool) and len(lesson.train.labels.unique()) > 1
     ):
         unaided = stages
-    steps = stage_steps(lesson)
+    frozen = len(lesson.images.shape) == 1
+    steps = round_steps(options["effort"], len(lesson.train), frozen) // _STAGES
     augment = choose_augmentation(options["augment"], lesson.images.shape, lesson.photographs)
     optimiser = Adam(network.parameters(), hyperparameters["learning_rate"])
     decaying = _decaying(network)
@@ -62,10 +63,10 @@ def train(lesson: Lesson, previous: Trained | None) -> Trained:
     return Trained(network, previous is None, math.ceil(seen / len(lesson.train)))
 
 
-def stage_steps(lesson: Lesson) -> int:
-    frozen = len(lesson.images.shape) == 1
-    effort = lesson.options["effort"] * (_FROZEN_EFFORT if frozen else 1)
-    return math.ceil(effort * math.sqrt(len(lesson.train)) / _STAGES)
+def round_steps(effort: float, labels: int, frozen: bool) -> int:
+    """Of a round that goes on from the last one's weights."""
+    steps = effort * (_FROZEN_EFFORT if frozen else 1) * math.sqrt(labels)
+    return _STAGES * math.ceil(steps / _STAGES)
 
 
 def one_cycle(steps: int) -> Tensor:

@@ -8,10 +8,10 @@ from typing import Literal
 import torch
 from torch import Generator, Tensor
 
-from balearn.models.precision import has_native_bfloat16
 from balearn.models.folding import fold
 from balearn.models.layers import holding, noisy_layers
 from balearn.models.network import Network
+from balearn.models.precision import has_native_bfloat16
 from balearn.models.sampled_head import SampledHead
 from balearn.study.seeds import derive_seed
 from balearn.training.images import Images

@@ -1,0 +1,95 @@
+"""What the benchmarks share: real MNIST, trained models, a clock and tables."""
+
+import statistics
+import time
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from balearn.cli.pipeline import plan_study
+from balearn.data.prepare import prepare
+from balearn.data.splits import balanced_split
+from balearn.experiment.acquire import Acquirer
+from balearn.experiment.materials import Materials
+from balearn.study.folder import StudyFolder
+from balearn.study.functions import resolve_function
+from balearn.training.device import choose_device, synchronise
+from balearn.training.prediction import Predictor
+from balearn.training.recipe import train_members
+
+SAMPLES, POOL, REPEATS = 40, 60_000, 3
+DEVICE = choose_device()
+_SCRATCH = TemporaryDirectory()
+FOLDER = StudyFolder(Path(_SCRATCH.name))
+
+
+def plan(**settings):
+    given = {"datasets": ["mnist"], "runs": 1, "search": {"trials": 0}} | settings
+    made = plan_study(given, Path.cwd(), FOLDER)
+    setup = made.jobs[made.cells[0].job].setup
+    if not (FOLDER.root / setup.prepared).exists():
+        prepare(setup.dataset, FOLDER.root / setup.prepared)
+    return made
+
+
+@cache
+def materials(model="mcdo"):
+    made = plan(models=[model])
+    return Materials.open(made.jobs[made.cells[0].job].setup, FOLDER.root, DEVICE)
+
+
+def lesson(labels, model="mcdo", **options):
+    data = materials(model)
+    split = balanced_split(data.labels, data.setup.subset, labels, 100, 0)
+    made = data.lesson(split.train, split.validation, split.pool, data.setup.hyperparameters, 0, 0)
+    return replace(made, options=made.options | options)
+
+
+@cache
+def trained(labels=200, model="mcdo"):
+    return train_members("thesis", lesson(labels, model))[0].network
+
+
+def pool():
+    return torch.arange(POOL, device=DEVICE)
+
+
+def choose(network, scoring, images=None, function="bald"):
+    """A batch of 10 as a cell chooses it, from drawing the noise onwards."""
+    images = images or materials().images
+    indices = torch.arange(len(images.values), device=DEVICE)
+    acquirer = Acquirer(
+        resolve_function(function), Predictor([network], SAMPLES, 0), images, scoring
+    )
+    return acquirer.from_pool(10, indices, None, 0)
+
+
+def seconds(work, *arguments):
+    synchronise(DEVICE)
+    start = time.perf_counter()
+    work(*arguments)
+    synchronise(DEVICE)
+    return time.perf_counter() - start
+
+
+def spread(values, digits=1):
+    """The median, then the least and the greatest."""
+    median, low, high = (f"{f(values):,.{digits}f}" for f in (statistics.median, min, max))
+    return f"{median} ({low} to {high})" if len(values) > 1 else median
+
+
+def ratio(slow, fast):
+    return f"{statistics.median(slow) / statistics.median(fast):.2f}×"
+
+
+def table(title, header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    print(
+        f"\n### {title}\n",
+        *(f"| {' | '.join(map(str, line))} |" for line in lines),
+        sep="\n",
+        flush=True,
+    )

@@ -1,0 +1,52 @@
+"""A training step at batch 32 beside plain PyTorch's, and whether `torch.compile` would pay."""
+
+from dataclasses import replace
+
+import bench
+import plain
+import torch
+from bench import ratio, seconds, spread, table
+
+from balearn.training.convergence import make_epochs
+
+STEPS, REPEATS = 40, 7
+
+
+def _milliseconds(steps):
+    """Interleaved, so that a slow spell of the machine falls on all alike."""
+    times = {name: [] for name in steps}
+    for _ in range(1 + REPEATS):
+        for name, step in steps.items():
+            times[name].append(seconds(lambda s=step: [s() for _ in range(STEPS)]) * 1000 / STEPS)
+    return {name: values[1:] for name, values in times.items()}
+
+
+def run():
+    lesson = bench.lesson(32)
+    images = lesson.images.take(lesson.train.indices).flatten().view(32, 1, 28, 28)
+    network = plain.same_network(lesson.new_network(), images).train()
+    optimiser = torch.optim.Adam(network.parameters(), lesson.hyperparameters["learning_rate"])
+    times = _milliseconds(
+        {
+            "Plain PyTorch": lambda: plain.step(network, optimiser, images, lesson.train.labels),
+            "balearn": make_epochs(lesson.new_network(), lesson).run,
+            "balearn, bfloat16": make_epochs(
+                lesson.new_network(), replace(lesson, reduced=True)
+            ).run,
+        }
+    )
+    rows = [[name, spread(ms), ratio(times["Plain PyTorch"], ms)] for name, ms in times.items()]
+    table("A training step at batch 32", ["", "Milliseconds", "Ratio"], rows)
+
+
+def run_compiled():
+    lesson = bench.lesson(32)
+    eager, compiled = (make_epochs(lesson.new_network(), lesson) for _ in range(2))
+    compiled.network.compile()
+    start_up = seconds(compiled.run)
+    times = _milliseconds({"eager": eager.run, "compiled": compiled.run})
+    table(
+        "torch.compile",
+        ["Eager step, ms", "Compiled step, ms", "Compiling, s"],
+        [[spread(times["eager"]), spread(times["compiled"]), f"{start_up:.0f}"]],
+    )

@@ -1,0 +1,79 @@
+"""Write the settings page and the JSON schema from the settings model: `make docs`."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from balearn.study.settings import Settings
+
+DOCS = Path(__file__).parent
+INTRODUCTION = """\
+<!-- Written by `make docs` from src/balearn/study/settings.py. -->
+
+# Settings
+
+A study is a YAML file or a preset. An omitted key takes the default below, which is the thesis's
+value. An unknown key, or a study that the data cannot support, is refused before any job starts.
+[settings.schema.json](settings.schema.json) gives an editor the same keys and their limits.
+
+```sh
+balearn run study.yaml --set 'functions=[random,margin]' --set loop.budget=200
+```
+
+A `--set` value is YAML. Mappings merge and lists are replaced. A relative path starts at the study
+file's folder, or at the current folder for a preset. A study file may be up to 1 MB, and a grid up
+to 20,000 cells.
+
+| Preset | Study |
+|---|---|
+| `demo` | The thesis's grid on `digits`, in minutes and with no download |
+| `full` | The thesis's whole study, the same as `config.yaml` |
+| `mnist-cpu` | Its protocol on MNIST, cut to what two cores can do |
+| `gal2017` | The experiment of Gal, Islam and Ghahramani |
+| `frugal` | The [frugal recipe](frugal.md) on MNIST |
+
+An entry of `models`, `functions` or `recipe` is a name, or a variant with a name of your choice:
+
+```yaml
+models:
+  - bbb
+  - {name: bbb_mix, base: bbb, prior: mixture}
+  - {name: heavy, base: mcdo, dropout_1: 0.5}   # a hyperparameter given here is not searched
+functions:
+  - {name: dense_margin, base: density, score: margin, beta: 2}
+  - {name: bald, models: [bbb]}                 # only with these models
+recipe:
+  - thesis
+  - {name: patient, base: thesis, patience: 20} # any key of that recipe's section
+```
+
+[Methods](methods.md) lists the names and their options.
+"""
+
+
+def section(title: str, model: type[BaseModel], prefix: str = "") -> list[str]:
+    lines = [f"\n## {title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
+    nested = []
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            kind = type(field.default)
+            nested += section(str(kind.__doc__).rstrip(".").partition(". ")[0], kind, f"{name}.")
+        else:
+            default = json.dumps(field.default).replace('"', "")
+            lines.append(
+                f"| `{prefix}{name}` | `{default}` | {' '.join(str(field.description).split())} |"
+            )
+    return lines + nested
+
+
+def pages() -> dict[Path, str]:
+    return {
+        DOCS / "settings.md": INTRODUCTION + "\n".join(section("The grid", Settings)) + "\n",
+        DOCS / "settings.schema.json": json.dumps(Settings.model_json_schema(), indent=1) + "\n",
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text)

@@ -1,0 +1,24 @@
+"""`balearn predict`: a label for every image, and the given labels worth a second look."""
+
+from argparse import Namespace
+
+import balearn
+from balearn.cli.suggest import checked_settings
+from balearn.data.wording import counted, printable
+
+_DOUBTS_SHOWN = 10
+
+
+def predict(options: Namespace) -> int:
+    settings = checked_settings(options)
+    found = balearn.predict(options.images, options.labels, options.out, **settings)
+    lines = list(found.notes)
+    if len(found.doubts):
+        lines.append("The given labels that the model most doubts:")
+        lines += [
+            f"  {row.path} ({row.place}): {row.label} gets {row.probability:.0%}; it guesses {row.guess}"
+            for row in found.doubts.head(_DOUBTS_SHOWN).itertuples()
+        ]
+    print(printable("\n".join(lines)))
+    print(f"Wrote {counted(len(found.table), 'prediction')} to {options.out}.")
+    return 0

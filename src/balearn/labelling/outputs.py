@@ -1,0 +1,97 @@
+"""Writing a batch or predictions, and never over someone's labels."""
+
+import base64
+import csv
+import hashlib
+import io
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader
+from PIL import Image
+
+from balearn.data import images
+from balearn.data.cache import cache_folder
+from balearn.data.columns import read_records
+from balearn.data.spreadsheet import guard
+from balearn.data.wording import printable
+from balearn.study.errors import InputError
+from balearn.study.storage import atomic_path
+
+_OUR_PAGE = b'<meta name="generator" content="balearn suggest">'
+_THUMBNAIL = 320
+
+
+def check_table(out: Path, label_files: Sequence[Path]) -> None:
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise InputError(f"--out should name a .csv file, not {out}")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {out}: {folder} is not a folder that you may write in")
+    if not out.exists():
+        return
+    if any(file.exists() and out.samefile(file) for file in label_files):
+        raise InputError(f"{out} is one of the labels files: choose another --out")
+    if _receipt(out.read_bytes()).exists() or not out.stat().st_size:
+        return
+    try:
+        labelled = any(record.label for record in read_records(out, lambda _: [], []))
+    except InputError:
+        raise InputError(f"{out} is not a batch of ours: choose another --out") from None
+    if labelled:
+        raise InputError(
+            f"{out} holds labels, so it is not overwritten: pass it with --labels, and choose "
+            "another --out"
+        )
+
+
+def check_page(page: Path) -> None:
+    if page.exists() and (page.is_dir() or _OUR_PAGE not in page.read_bytes()[:1000]):
+        raise InputError(f"{page} is not a page of ours, so it is not overwritten: change --out")
+
+
+def _receipt(content: bytes) -> Path:
+    """Exists if we wrote exactly this, so that nobody's work is in it."""
+    return cache_folder() / "written" / hashlib.sha256(content).hexdigest()[:32]
+
+
+def write_table(out: Path, table: pd.DataFrame, label_files: Sequence[Path]) -> None:
+    text = io.StringIO()
+    rows = [[_cell(value) for value in row] for row in table.itertuples(index=False)]
+    csv.writer(text).writerows([list(table), *rows])
+    # Without the mark, Excel would take accents for its own code page.
+    content = text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
+    check_table(out, label_files)  # again: it may have been filled in meanwhile
+    with atomic_path(out) as scratch:
+        scratch.write_bytes(content)
+    with suppress(OSError):
+        _receipt(content).parent.mkdir(parents=True, exist_ok=True)
+        _receipt(content).touch()
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "" if pd.isna(value) else f"{value:.4f}"
+    return guard(printable(str(value)))
+
+
+def write_page(
+    page: Path, folder: Path, table: pd.DataFrame, notes: Sequence[str], out: Path
+) -> None:
+    environment = Environment(loader=PackageLoader("balearn.labelling", "."), autoescape=True)
+    cards = [row | {"source": _thumbnail(folder / row["path"])} for row in table.to_dict("records")]
+    html = environment.get_template("batch.html").render(cards=cards, notes=notes, out=out.name)
+    with atomic_path(page) as scratch:
+        scratch.write_bytes(printable(html).encode())
+
+
+def _thumbnail(path: Path) -> str:
+    """Inside the page, since browsers cannot show every format and the page may be sent on."""
+    height, width = images.measure(path)
+    scale = min(1, _THUMBNAIL / max(height, width))
+    pixels = images.decode(path, (3, max(1, round(height * scale)), max(1, round(width * scale))))
+    Image.fromarray(pixels).save(content := io.BytesIO(), "WEBP", quality=90)
+    return f"data:image/webp;base64,{base64.b64encode(content.getvalue()).decode()}"

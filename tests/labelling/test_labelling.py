@@ -1,0 +1,204 @@
+import csv
+import io
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+from studies import BALEARN, call
+
+import balearn
+from balearn.labelling import album
+
+QUICK = {"frugal": {"effort": 4, "pool_sample": 100}}
+FLAGS = ["--set", "frugal.effort=4", "--set", "frugal.pool_sample=100", "--set", "threads=1"]
+NAMES = {0: "007", 1: "NA", 2: "=1+1", 3: "<b>é"}
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    monkeypatch.setenv("BALEARN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """160 handwritten digits of four classes, and their true labels."""
+    (folder := tmp_path / "my photos").mkdir()
+    x, y = load_digits(n_class=4, return_X_y=True)
+    truth = {f"-{number} ü.png": NAMES[label] for number, label in enumerate(y[:160])}
+    for name, pixels in zip(truth, x, strict=False):
+        Image.fromarray((pixels.reshape(8, 8) * 15).astype(np.uint8)).save(folder / name)
+    return folder, truth
+
+
+def first(truth, count):
+    return dict(list(truth.items())[:count])
+
+
+def read(path):
+    return list(csv.DictReader(io.StringIO(path.read_text("utf-8-sig"))))
+
+
+def fill_in(path, truth):
+    rows = read(path)
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(row | {"label": truth[row["path"].lstrip("'")]} for row in rows)
+
+
+def test_two_rounds_and_a_prediction_through_the_command(photos, tmp_path):
+    folder, truth = photos
+    (folder / "broken.JPG").write_bytes(b"not an image")
+    (folder / ".DS_Store").write_bytes(b"")
+    given, asked = [], []
+    for number in range(2):
+        out = tmp_path / f"batch{number}.csv"
+        done = call(
+            [*BALEARN, "suggest", str(folder), *given, "-n", "16", "--out", str(out), *FLAGS]
+        )
+        rows = read(out)
+        assert list(rows[0]) == ["path", "label", "guess", "confidence"]
+        assert all(row["label"] == "" and bool(row["guess"]) == bool(number) for row in rows)
+        assert not any(cell.startswith(("=", "-")) for row in rows for cell in row.values())
+        page = out.with_suffix(".html").read_text()
+        assert page.count("data:image/") == 16
+        assert "<b>é" not in page
+        asked += [row["path"] for row in rows]
+        fill_in(out, truth)
+        given += ["--labels", str(out)]
+    assert len(set(asked)) == 32
+    for said in ("broken.JPG", "Trunk: small", "Labels by class: 007", "Predictions still change"):
+        assert said in done.stdout
+
+    done = call([*BALEARN, "predict", str(folder), *given, *FLAGS], cwd=tmp_path)
+    rows = read(tmp_path / "predictions.csv")
+    assert list(rows[0]) == ["path", "label", "confidence", "epistemic", "aleatoric"]
+    assert len(rows) == 160
+    assert (
+        np.mean([row["label"].lstrip("'") == truth[row["path"].lstrip("'")] for row in rows]) > 0.9
+    )
+    assert "not a random sample" in done.stdout
+
+
+def test_nothing_labelled_skipped_or_copied_is_suggested(photos):
+    folder, truth = photos
+    names = list(truth)
+    (folder / "more").mkdir()
+    shutil.copy(folder / names[0], folder / "more/labelled.png")
+    shutil.copy(folder / names[50], folder / "more/unlabelled.png")
+    Image.open(folder / names[8]).convert("RGB").save(folder / "more/skipped.bmp")
+    labels = first(truth, 8) | {names[8]: "Skip", names[9]: ""}
+    batch = balearn.suggest(folder, labels, n=1000, **QUICK)
+    assert sorted(batch.table.path) == sorted(names[9:])
+    assert batch.counts == dict.fromkeys(NAMES.values(), 2)
+    assert balearn.suggest(folder, truth, **QUICK).table.empty
+
+
+def test_the_order_of_the_labels_and_the_cache_change_nothing(photos, monkeypatch):
+    folder, labels = photos[0], first(photos[1], 20)
+    cold = balearn.suggest(folder, labels, **QUICK)
+    monkeypatch.setattr(album, "decode", None)  # a warm cache decodes nothing
+    warm = balearn.suggest(folder, dict(reversed(labels.items())), **QUICK)
+    pd.testing.assert_frame_equal(warm.table, cold.table)
+    assert warm.changed == cold.changed
+
+
+def test_an_edited_image_and_a_damaged_cache_are_noticed(photos, tmp_path):
+    folder, truth = photos
+    assert len(balearn.suggest(folder, n=1000).table) == 160
+    for shard in (tmp_path / "cache").rglob("*.safetensors"):
+        shard.write_bytes(shard.read_bytes()[:-5])
+    shutil.copy(*(folder / name for name in first(truth, 2)))
+    assert len(balearn.suggest(folder, n=1000).table) == 159
+
+
+def test_a_wrong_label_is_the_most_doubted(photos):
+    folder, truth = photos
+    wrong = next(iter(truth))
+    found = balearn.predict(folder, first(truth, 40) | {wrong: "NA"}, frugal={"effort": 12})
+    assert found.doubts.iloc[0][["path", "label", "guess"]].tolist() == [wrong, "NA", "007"]
+    assert (found.table[["epistemic", "aleatoric"]] > 0).all(axis=None)
+
+
+def test_labels_are_never_overwritten(photos, tmp_path):
+    folder, truth = photos
+    out = tmp_path / "next.csv"
+    balearn.suggest(folder, out=out)
+    balearn.suggest(folder, out=out, n=12)
+    (link := tmp_path / "link.csv").symlink_to(out)
+    with pytest.raises(balearn.InputError, match="one of the labels files"):
+        balearn.suggest(folder, link, out=out)
+    fill_in(out, truth)
+    filled = out.read_bytes()
+    for command in (balearn.suggest, balearn.predict):
+        with pytest.raises(balearn.InputError, match="holds labels"):
+            command(folder, first(truth, 8), out=out)
+    assert out.read_bytes() == filled
+
+    predictions = tmp_path / "predictions.csv"
+    for _ in range(2):  # its own untouched output may be written again
+        balearn.predict(folder, out, predictions, **QUICK)
+    (tmp_path / "mine.html").write_text("<p>My page")
+    with pytest.raises(balearn.InputError, match="not a page of ours"):
+        balearn.suggest(folder, out=tmp_path / "mine.csv")
+
+
+def test_a_name_that_is_not_unicode_reads_back(photos, tmp_path):
+    folder, truth = photos
+    (folder / next(iter(truth))).rename(folder / os.fsdecode(b"caf\xe9.png"))
+    balearn.suggest(folder, n=160, out=(out := tmp_path / "next.csv"))
+    fill_in(out, truth | {r"caf\xe9.png": "007"})
+    assert balearn.suggest(folder, out).table.empty
+
+
+def test_photographs_get_a_pretrained_trunk_or_else_train_from_scratch(tmp_path, monkeypatch):
+    transformers = pytest.importorskip("transformers")
+    (folder := tmp_path / "photos").mkdir()
+    random, labels = np.random.default_rng(0), {}
+    for number in range(30):
+        pixels = random.integers(0, 100, (40 + number, 50, 3), np.uint8)
+        pixels[..., number % 2] += 150
+        Image.fromarray(pixels).save(folder / f"{number}.webp")
+        labels[f"{number}.webp"] = ["red", "green"][number % 2]
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
+    transformers.set_seed(0)
+    transformers.ViTModel(transformers.ViTConfig(**sizes)).save_pretrained(tmp_path / "model")
+    for model, said in [("model", "pretrained and frozen"), ("nothing", "no pretrained one")]:
+        (tmp_path / model).mkdir(exist_ok=True)
+        monkeypatch.setattr(album, "PRETRAINED", str(tmp_path / model))
+        batch = balearn.suggest(folder, first(labels, 8), n=5, **QUICK)
+        assert said in "".join(batch.notes)
+        assert batch.table.guess.tolist() == [labels[path] for path in batch.table.path]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"labels": {"absent.png": "cat"}}, "row 2: 'absent.png' matches no image"),
+        ({"labels": "absent.csv"}, "absent.csv"),
+        ({"labels": {"copy.png": "cat", "-0 ü.png": "dog"}}, "but its copy"),
+        ({"n": 0}, "from 1 to"),
+        ({"out": "next.xlsx"}, r"\.csv"),
+        ({"runs": 2}, "runs is for a study"),
+        ({"function": "bald"}, "did you mean 'functions'"),
+        ({"models": "classical", "functions": "bald"}, "needs a posterior"),
+        ({"trunk": "simplenet"}, "8×8"),
+    ],
+)
+def test_bad_input_names_its_cause(photos, arguments, message):
+    shutil.copy(photos[0] / "-0 ü.png", photos[0] / "copy.png")
+    with pytest.raises(balearn.InputError, match=message):
+        balearn.suggest(photos[0], **arguments)
+
+
+def test_there_must_be_images_and_for_predicting_two_classes(photos, tmp_path):
+    with pytest.raises(balearn.InputError, match="only '007'"):
+        balearn.predict(photos[0], first(photos[1], 1))
+    (tmp_path / "empty").mkdir()
+    done = call([*BALEARN, "suggest", str(tmp_path / "empty")], expect=2, cwd=tmp_path)
+    assert "holds no readable image" in done.stderr
