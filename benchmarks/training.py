@@ -5,11 +5,11 @@ from dataclasses import replace
 import bench
 import plain
 import torch
-from bench import ratio, seconds, spread, table
+from bench import seconds, spread, table
 
 from balearn.training.convergence import make_epochs
 
-STEPS, REPEATS = 40, 7
+STEPS, REPEATS = 20, 15
 
 
 def _milliseconds(steps):
@@ -35,8 +35,15 @@ def run():
             ).run,
         }
     )
-    rows = [[name, spread(ms), ratio(times["Plain PyTorch"], ms)] for name, ms in times.items()]
-    table("A training step at batch 32", ["", "Milliseconds", "Ratio"], rows)
+    rows = [
+        [
+            name,
+            spread(ms),
+            spread([a / b for a, b in zip(times["Plain PyTorch"], ms, strict=True)], 2),
+        ]
+        for name, ms in times.items()
+    ]
+    table("A training step at batch 32", ["", "Milliseconds", "Ratio, repeat by repeat"], rows)
 
 
 def run_compiled():

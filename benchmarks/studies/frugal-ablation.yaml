@@ -1,5 +1,5 @@
 # What each part of the frugal recipe adds on MNIST, beside the thesis's recipe with no search.
-# Run frugal-mnist.yaml afterwards with the same --out, and it goes on from these `frugal` cells.
+# Run the `frugal` preset afterwards with the same --out, and it goes on from these `frugal` cells.
 datasets: [mnist]
 recipe:
   - frugal

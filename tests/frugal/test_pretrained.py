@@ -90,7 +90,7 @@ def test_features_are_computed_once_and_resume(trunks, run_study, shapes, tmp_pa
     direct = Encoder(study["trunk"], CPU)(torch.from_numpy(shapes["x_train"][used, :, :, None]))
     np.testing.assert_allclose(train[used], direct, atol=0.05)
     path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(DamagedFileError, match="delete it"):
+    with pytest.raises(DamagedFileError, match="damaged"):
         features.load_features(path)
 
 

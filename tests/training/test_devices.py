@@ -1,6 +1,7 @@
 """The `meta` device holds no values, so it fails on any host tensor or wait for a result."""
 
 from dataclasses import replace
+from itertools import chain
 
 import networks
 import pytest
@@ -34,7 +35,7 @@ class NoHostTensors(torch.overrides.TorchFunctionMode):
 @pytest.mark.parametrize(("base", "options"), CASES)
 def test_an_epoch_and_a_prediction_stay_on_the_device(base, options, monkeypatch):
     updates = []  # torch has no fused Adam for this device, so its arguments are checked instead
-    monkeypatch.setattr(adam, "adam", lambda *lists, lr, **_: updates.append([lr, *sum(lists, [])]))
+    monkeypatch.setattr(adam, "adam", lambda *lists, lr, **_: updates.append([lr, *chain(*lists)]))
     lesson = networks.lesson(base, size=50, device="meta", options=options)
     epochs = make_epochs(network := lesson.new_network(), lesson)
     with NoHostTensors():

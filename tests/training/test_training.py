@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from balearn.acquisition.kernels import linear
 from balearn.study.errors import DivergedError
 from balearn.study.settings import Gal2017
 from balearn.training import convergence, gal2017, thesis
@@ -34,6 +35,16 @@ def test_adam_is_torchs(decoupled):
         theirs(x).square().mean().backward()
         reference.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=1e-4)
+
+
+def test_the_fast_product_has_torchs_gradients():
+    generator = torch.Generator().manual_seed(0)
+    x, weight = (torch.randn(n, 3872, generator=generator, requires_grad=True) for n in (31, 128))
+    ours, theirs = (
+        torch.autograd.grad(f(x, weight / 60).square().sum(), (x, weight))
+        for f in (linear, functional.linear)
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
 
 
 @settings(derandomize=True, deadline=None)

@@ -16,7 +16,8 @@ def predict(options: Namespace) -> int:
     if len(found.doubts):
         lines.append("The given labels that the model most doubts:")
         lines += [
-            f"  {row.path} ({row.place}): {row.label} gets {row.probability:.0%}; it guesses {row.guess}"
+            f"  {row.path} ({row.place}): {row.label} gets {row.probability:.0%}; "
+            f"it guesses {row.guess}"
             for row in found.doubts.head(_DOUBTS_SHOWN).itertuples()
         ]
     print(printable("\n".join(lines)))

@@ -178,7 +178,7 @@ def _guesses(learner: Learner, probs: torch.Tensor) -> tuple[list[str], list[flo
 
 
 def _doubts(learner: Learner, given: Labels) -> tuple[pd.DataFrame, int]:
-    """The labels that a model trained without them disagrees with, and how many could be checked."""
+    """The labels that a model trained without them rejects, and how many could be checked."""
     probs, rows = learner.cross_validate(), learner.album.rows
     file_of = {rows[name]: name for name in reversed(given.labels) if name in rows}
     names = [file_of[row] for row in learner.given]

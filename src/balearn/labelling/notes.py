@@ -12,7 +12,8 @@ def about_inputs(learner: Learner, labels: Labels) -> Iterator[str]:
     copies = len(album.rows) - len(learner.everything)
     yield (
         f"{counted(len(album.rows), 'image')}{f', of which {copies:,} are copies' * bool(copies)}: "
-        f"{len(learner.train):,} labelled, {len(labels.skipped):,} skipped, {len(learner.pool):,} left."
+        f"{len(learner.train):,} labelled, {len(labels.skipped):,} skipped, "
+        f"{len(learner.pool):,} left."
     )
     if album.unreadable:
         listed = [f"{name}: {reason}" for name, reason in album.unreadable.items()]
@@ -37,8 +38,8 @@ def about_trend(trend: Trend | None) -> str:
 
 def about_accuracy(right: int, checked: int) -> str:
     return (
-        f"In {FOLDS}-fold cross-validation, the model agrees with {right:,} of {checked:,} given labels "
-        f"({right / checked:.0%}). That is not its accuracy on the folder: actively chosen labels are "
-        "not a random sample, and are mostly the hard cases. To measure that, check a random sample of "
-        "the predictions."
+        f"In {FOLDS}-fold cross-validation, the model agrees with {right:,} of {checked:,} given "
+        f"labels ({right / checked:.0%}). That is not its accuracy on the folder: actively chosen "
+        "labels are not a random sample, and are mostly the hard cases. To measure that, check a "
+        "random sample of the predictions."
     )

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn import functional
+
+from balearn.acquisition.kernels import linear
 
 
 class NoisyLayer(nn.Module):
@@ -41,7 +42,7 @@ class NoisyLayer(nn.Module):
         """This layer's operation, with other weights."""
         if isinstance(self.layer, nn.Conv2d):
             return self.layer._conv_forward(x, weight, bias)
-        return functional.linear(x, weight, bias)
+        return linear(x, weight, bias)
 
 
 class InputNoise(NoisyLayer):
@@ -67,7 +68,8 @@ class InputNoise(NoisyLayer):
 
     def noisy(self, x: Tensor) -> Tensor:
         noise = self.multipliers(len(x), None)
-        return self.layer(x * noise.view(*noise.shape, *[1] * (x.dim() - 2)))
+        noisy = x * noise.view(*noise.shape, *[1] * (x.dim() - 2))
+        return self.transform(noisy, self.weight, self.layer.bias)
 
 
 class GaussianWeights(NoisyLayer):
@@ -84,7 +86,8 @@ class GaussianWeights(NoisyLayer):
 
     def noisy(self, x: Tensor) -> Tensor:
         """Local reparameterisation: sample the outputs, and not the weights."""
-        mean, variance = self.layer(x), self.transform(x.square(), self.variance())
+        mean = self.transform(x, self.weight, self.layer.bias)
+        variance = self.transform(x.square(), self.variance())
         # The floor keeps the root's gradient finite for an input of zeros.
         return torch.addcmul(mean, (variance + 1e-12).sqrt(), torch.randn_like(mean))
 

@@ -99,7 +99,7 @@ class SampledHead:
     @cached_property
     def _moments(self) -> tuple[Tensor, Tensor]:
         if isinstance(self.layer, InputNoise):
-            # The mean of the very samples that exact scoring uses, so their sampling error is shared.
+            # The mean of the very samples that exact scoring uses, to share their sampling error.
             mean = self.mean_weight * self._multipliers.mean(dim=0)
             return mean, self.mean_weight.square() * self.layer.multiplier_variance()
         assert isinstance(self.layer, GaussianWeights)

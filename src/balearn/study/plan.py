@@ -144,7 +144,7 @@ class _Grid:
         loop, kind = self.settings.loop, find_model(model.method.base)
         pair = f"{model.name} with {choice.name} is left out"
         if kind.throughout and protocol.trunk.pretrained:
-            notice = f"{model.name} is left out of {protocol.recipe.name}: a frozen trunk is not sampled."
+            notice = f"{model.name} is left out of {protocol.recipe.name}: its trunk is frozen."
         elif "posterior" in function.needs and not is_bayesian(model.method):
             notice = f"{pair}: it measures disagreement, and that model has no posterior."
         elif "posterior" in function.needs and kind.sampled and loop.samples == 1:

@@ -79,8 +79,8 @@ def fit(network: Network, lesson: Lesson, max_epochs: int, weight_decay: float =
         epochs.run()
         if not math.isfinite(loss := validation_loss(network, lesson)):
             raise DivergedError(
-                f"the loss is not finite ({loss}) in epoch {epoch}, with {len(lesson.train)} labels "
-                f"and learning rate {lesson.hyperparameters['learning_rate']:.3g}"
+                f"the loss is not finite ({loss}) in epoch {epoch}, with {len(lesson.train)} "
+                f"labels and learning rate {lesson.hyperparameters['learning_rate']:.3g}"
             )
         if plateau.record(loss):
             torch._foreach_copy_(best, state)

@@ -1,6 +1,7 @@
 """Choosing the device, and setting a job's process up for speed and repeatable results."""
 
 import ctypes
+import gc
 from contextlib import suppress
 
 import torch
@@ -32,6 +33,7 @@ def synchronise(device: torch.device) -> None:
 
 def tune_process(threads: int) -> None:
     """These hold for the whole process, so only balearn's own commands call this."""
+    gc.freeze()  # or every full collection, and the exit, would walk all of torch's objects
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # vanishing gradients would otherwise take a slow path
     torch.backends.cudnn.allow_tf32 = False  # so that float32 means float32
