@@ -1,4 +1,4 @@
-"""download → search → one job per cell → aggregate → tables, figures → page."""
+# download, search, one job per cell, aggregate, tables and figures, page.
 
 from pathlib import Path
 

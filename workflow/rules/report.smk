@@ -25,7 +25,7 @@ rule aggregate:
     params:
         run=RUN_STAGE,
     shell:
-        "{params.run:q} {rule} >{log} 2>&1"
+        "{params.run:q} {output.stamp} >{log} 2>&1"
 
 
 use rule aggregate as tables with:

@@ -1,4 +1,4 @@
-"""Run one stage of the report of the study in the current folder: stage.py STAGE."""
+"""Run one stage of the report of the study in the current folder: stage.py STAMP."""
 
 import sys
 from pathlib import Path
@@ -6,4 +6,4 @@ from pathlib import Path
 from balearn.cli.stages import finish_stage
 from balearn.study.folder import StudyFolder
 
-finish_stage(sys.argv[1], StudyFolder(Path.cwd()))
+finish_stage(Path(sys.argv[1]).name.partition("-")[0], StudyFolder(Path.cwd()))

@@ -16,7 +16,7 @@ def print_estimate(folder: StudyFolder, plan: Plan, cores: int | None) -> None:
     statuses = StudyStatus.read(folder, plan).jobs
     left = [job for job in plan.jobs.values() if statuses[job.id].state != "done"]
     training = [job for job in left if isinstance(job, CellJob | SearchJob | TimingJob)]
-    counts = Counter(job.kind for job in left)
+    counts = Counter[str](job.kind for job in left)
     print("To run: " + ", ".join(f"{counts[kind]} {name}" for kind, name in _PLURALS.items()) + ".")
     if not training:
         return

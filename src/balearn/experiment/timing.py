@@ -29,7 +29,12 @@ def one_batch(lesson: Lesson, task: str) -> Callable[[], Any]:
         lesson, hyperparameters={**lesson.hyperparameters, "batch_size": len(lesson.train)}
     )
     epochs = [make_epochs(network, whole) for network in networks]
-    return lambda: [epoch.run() for epoch in epochs]
+
+    def step() -> None:
+        for epoch in epochs:
+            epoch.run()
+
+    return step
 
 
 def time_batches(materials: Materials, task: str, batches: int) -> dict[str, Any]:

@@ -69,7 +69,7 @@ class Blueprint:
         """A new network on the CPU. One seed gives every model the same mean weights."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            return self._build(hyperparameters).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            return self._build(hyperparameters).to(memory_format=torch.channels_last)
 
     def _build(self, hyperparameters: Mapping[str, float]) -> Network:
         kind, units = find_model(self.model.base), self.trunk.hidden

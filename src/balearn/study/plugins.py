@@ -4,7 +4,7 @@ import hashlib
 import re
 import sys
 from importlib import import_module
-from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,6 @@ def fingerprint(target: str, folder: Path) -> str | None:
                 raise InputError(f"{source} does not define {attribute!r}")
             return hashlib.sha256(code).hexdigest()[:12]
     package = module.partition(".")[0]
-    finders = [PathFinder, *sys.meta_path]
-    if package not in sys.modules and not any(f.find_spec(package, None) for f in finders):
+    if package not in sys.modules and find_spec(package) is None:
         raise InputError(f"cannot find the module of {target}: put {module}.py in {folder}")
     return None

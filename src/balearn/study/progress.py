@@ -19,8 +19,8 @@ def read_progress(path: Path) -> dict[str, Any]:
 class Progress:
     def __init__(self, path: Path, total: int) -> None:
         self.path = path
-        self.record = {"done": 0, "notices": [], "versions": []} | read_progress(path)
-        self.record |= {"total": total, "cause": None}
+        self.record: dict[str, Any] = {"done": 0, "notices": [], "versions": []}
+        self.record |= read_progress(path) | {"total": total, "cause": None}
         self._last = time.monotonic()
 
     def update(self, **changes: Any) -> None:

@@ -31,11 +31,14 @@ class JobStatus:
 
 def job_status(folder: StudyFolder, job: Job) -> JobStatus:
     progress = read_progress(folder.progress(job))
-    steps, state = progress.get("total", job.steps), progress.get("state")
+    steps, said = progress.get("total", job.steps), progress.get("state")
+    state: State = "waiting"
     if (folder.root / job.output).exists():
         state = "done"
-    elif state != "failed" and not (state == "running" and is_held(folder.lock(job))):
-        state = "waiting"
+    elif said == "failed":
+        state = "failed"
+    elif said == "running" and is_held(folder.lock(job)):
+        state = "running"
     return JobStatus(
         id=job.id,
         kind=job.kind,
