@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from balearn.models import sampled_head
+from balearn.models import masked_products, sampled_head
 from balearn.models.layers import noisy_layers
 from balearn.study.seeds import derive_seed
 from balearn.training import prediction
@@ -40,6 +40,17 @@ def test_the_tuned_path_equals_a_naive_loop_given_the_same_noise(base, options):
     expected = naive(network, 7, seed=5)
     assert expected.std(dim=1).mean() > 0.005
     torch.testing.assert_close(Predictor([network], 7, 5).probs(IMAGES, ALL, "joint"), expected)
+
+
+@pytest.mark.parametrize(("rate", "samples"), [(0.0, 5), (0.05, 7), (0.5, 12), (0.95, 40)])
+def test_masks_that_share_products_equal_a_naive_loop(rate, samples, monkeypatch):
+    monkeypatch.setattr(masked_products, "_LEAST_IMAGES", 1)
+    monkeypatch.setattr(masked_products, "_LEAST_INPUTS", 1)
+    network = networks.network()
+    network.hidden.strength = rate
+    predictor = Predictor([network], samples, 5)
+    torch.testing.assert_close(predictor.probs(IMAGES, ALL), naive(network, samples, 5))
+    assert "_masked_products" in vars(predictor.heads[0])
 
 
 @pytest.mark.parametrize("base", ["mcdo_full", "bbb_full"])

@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 import balearn
 from balearn.study.errors import DamagedFileError, InputError
@@ -72,6 +73,8 @@ def make_parser() -> ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     words = list(sys.argv[1:] if arguments is None else arguments)
     split = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
     options = make_parser().parse_args(words[:split])

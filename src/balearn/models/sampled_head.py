@@ -10,8 +10,10 @@ import torch
 from torch import Generator, Tensor
 
 from balearn.acquisition.kernels import linear
+from balearn.models.dropout import Dropout
 from balearn.models.folding import scale_and_shift
 from balearn.models.layers import GaussianWeights, InputNoise
+from balearn.models.masked_products import MaskedProducts, sharing_pays
 from balearn.models.network import Network
 from balearn.study.seeds import derive_seed
 
@@ -47,9 +49,12 @@ class SampledHead:
         return linear(features, self.mean_weight, self.shift).relu_()
 
     def from_weights(self, features: Tensor) -> Tensor:
-        """One matrix product over every sample's weights."""
+        """One matrix product over every sample's weights, or less where masks can share it."""
         if not self.sampled:
             return self._logits(self.hidden(features)[:, None])
+        if self._masks_can_share and sharing_pays(features, self.samples):
+            hidden = self._masked_products(features).add_(self.shift[:, None])
+            return self._logits(hidden.relu_().permute(2, 0, 1))
         groups = [
             linear(features, weights.flatten(0, 1), self.shift.repeat(len(weights)))
             for weights in (self._held_weights or self._weight_groups())
@@ -81,6 +86,15 @@ class SampledHead:
     def _multipliers(self) -> Tensor:
         assert isinstance(self.layer, InputNoise)
         return self.layer.multipliers(self.samples, self._generator("hidden"))
+
+    @property
+    def _masks_can_share(self) -> bool:
+        # A subclass's noise may be other than 0 or 1 / (1 - rate).
+        return type(self.layer) is Dropout and self.samples * self.mean_weight.numel() <= MAX_DRAWN
+
+    @cached_property
+    def _masked_products(self) -> MaskedProducts:
+        return MaskedProducts(self.mean_weight / (1 - self.layer.strength), self._multipliers > 0)
 
     @cached_property
     def _held_weights(self) -> list[Tensor]:
