@@ -51,6 +51,17 @@ def test_every_kind_of_file_gives_the_picture(tmp_path, name, image, options, ex
     assert is_grey(tmp_path / name) == (expected is not COLOUR)
 
 
+def test_lossy_webp_stays_grey(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (32, 32), np.uint8)
+    Image.fromarray(noise).save(tmp_path / "a.webp")
+    assert is_grey(tmp_path / "a.webp")
+
+
+def test_a_dark_16_bit_pgm_stays_dark(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 2 1 65535\n" + np.array([0, 2570], ">u2").tobytes())
+    assert decode(tmp_path / "a.pgm", (1, 1, 2)).ravel().tolist() == [0, 10]
+
+
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
 def test_transparent_parts_are_white(tmp_path, mode):
     image = Image.new(mode, (4, 4), 0)

@@ -64,6 +64,7 @@ FORMS = {
     "usual names": "File Name,CLASS\n" + BODY,
     "other names": "Datei,Tierart\n" + BODY,
     "no header": BODY,
+    "title and no header": "Batch 1,\n" + BODY,
     "swapped": "\n".join(",".join(line.split(",")[::-1]) for line in CLEAN.splitlines()),
     "joined": CLEAN + "\ufeff" + CLEAN,
     "capital skip": CLEAN.replace("skip", "Skip"),
@@ -91,6 +92,37 @@ def test_absolute_paths(read, tmp_path):
     assert read(prefixed(f"{tmp_path}/photos/")).labels == EXPECTED
     with pytest.raises(InputError, match="matches no image"):
         read(f"path,label\n{tmp_path}/photos/gone/c.png,cat")
+
+
+def test_a_path_is_not_taken_for_another_image_of_that_name(read, tmp_path):
+    for folder, content in {"photos": "one", "backup": "one", "other": "two"}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "c.png").write_text(content)
+    assert read(f"path,label\n{tmp_path}/backup/c.png,cat").labels == {"c.png": "cat"}
+    for path in (tmp_path / "other/c.png", "D:/photos/gone/c.png"):
+        with pytest.raises(InputError, match="matches no image"):
+            read(f"path,label\n{path},cat")
+
+
+def test_a_path_with_two_readings_gets_a_notice(tmp_path):
+    (table := tmp_path / "b/labels.csv").parent.mkdir()
+    table.write_text("path,label\n1.png,cat")
+    result = read_labels([table], ["1.png", "b/1.png"], root=tmp_path)
+    assert result.labels == {"1.png": "cat"}
+    assert "fit both its own folder" in result.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "notice"),
+    [
+        ("path,label\n2.png,cat", "'2.png' is taken for b/2.png"),
+        ("path,label\nc.png,horse\nd.png,horse\nb/2.png,hosre", "Did you mean 'horse'"),
+        ("path,label,confidence,epistemic,aleatoric\nc.png,cat,1,0,0", "holds predictions"),
+    ],
+)
+def test_what_may_be_a_slip_gets_a_notice(read, content, notice):
+    (said,) = read(content).notices
+    assert notice in said
 
 
 def test_decomposed_names_on_disk_are_returned_as_they_are(read):
@@ -121,7 +153,8 @@ def test_batches_add_up_and_a_guess_is_never_a_label(read, tmp_path):
     result = read(untouched, header + "d.png,dog,cat,0.8\n", "path,label\nd.png,dog\ngone.png,skip")
     assert result.labels == {"d.png": "dog"}
     assert result.places == {"d.png": f"{tmp_path}/labels1.csv, row 2"}
-    assert "labels2.csv, row 3" in result.notices[0]
+    assert "labels0.csv adds nothing" in result.notices[0]
+    assert "labels2.csv, row 3" in result.notices[1]
 
 
 @pytest.mark.parametrize("column", ["choice", "animal"])
@@ -138,6 +171,7 @@ def test_label_studio_export(read, column):
 def test_workbook_cells_read_as_shown(read):
     book = workbook([["path", "label"], ["c.png", 7], ["d.png", 2.0], ["b/1.png", "=1+1"]])
     book.active["B2"].number_format = "000"
+    book.create_sheet("Template", 0).append(["path", "label"])
     book.create_sheet("Notes", 0).append(["nothing here"])
     assert read(saved(book)).labels == {"c.png": "007", "d.png": "2", "b/1.png": "=1+1"}
 

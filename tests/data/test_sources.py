@@ -54,6 +54,8 @@ def test_every_stored_image_is_the_file_that_its_index_names(make_images, load, 
         (["zip/data/Train/a", "zip/data/Train/b", "zip/data/Test/a", "zip/data/Test/b"], 0, 5, 5),
         (["train/a", "train/b", "val/a", "val/b"], 0, 5, 5),
         (["train/a", "train/b", "val/a", "val/b", "test/a", "test/b"], 0, 10, 5),
+        (["training_set/a", "training_set/b", "test_set/a", "test_set/b"], 0, 5, 5),
+        (["train/a", "train/b", "eval/a", "eval/b"], 0, 5, 5),
         (["train/a", "train/b", "test"], 0, 4, 1),
         (["train/a", "train/b", "test/a", "test/b", "figures"], 0, 5, 5),
     ],
@@ -63,6 +65,11 @@ def test_layouts(make_images, tmp_path, folders, classes, train, test):
     info = describe("photos", tmp_path)
     assert info.classes == (classes or ("a", "b"))
     assert (set(info.train_counts), set(info.test_counts)) == ({train}, {test})
+
+
+def test_splits_by_other_names_get_a_notice(make_images, load):
+    make_images(names("learn/a", "learn/b", "check/a", "check/b"))
+    assert "name them train and test" in load("photos")[1].notices[0]
 
 
 @pytest.mark.parametrize(

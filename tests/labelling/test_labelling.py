@@ -148,6 +148,36 @@ def test_labels_are_never_overwritten(photos, tmp_path):
         balearn.suggest(folder, out=tmp_path / "mine.csv")
 
 
+@pytest.mark.parametrize(
+    "content",
+    ["path,label,guess,confidence\na.png,,my word,\n", "path;label;mine\na.png;;cat\n"],
+)
+def test_work_outside_the_label_column_is_not_overwritten_either(photos, tmp_path, content):
+    (out := tmp_path / "next.csv").write_text(content)
+    with pytest.raises(balearn.InputError, match="someone's work"):
+        balearn.suggest(photos[0], out=out)
+    assert out.read_text() == content
+    out.write_text("path,label,guess,confidence\na.png,,,\n")
+    balearn.suggest(photos[0], out=out, n=3)
+    assert len(read(out)) == 3
+
+
+def test_a_filled_in_table_can_be_passed_back(photos):
+    folder, truth = photos
+    table = balearn.suggest(folder, n=12).table
+    table["label"] = table.path.map(truth)
+    for labels in (table, table.set_index("path").label):
+        assert balearn.suggest(folder, labels, **QUICK).counts == dict(table.label.value_counts())
+
+
+@pytest.mark.gpu
+def test_cuda_suggests_and_predicts(photos):
+    folder, truth = photos
+    assert len(balearn.suggest(folder, first(truth, 20), device="cuda").table) == 20
+    table = balearn.predict(folder, first(truth, 40), device="cuda").table
+    assert (table.label == table.path.map(truth)).mean() > 0.9
+
+
 def test_a_name_that_is_not_unicode_reads_back(photos, tmp_path):
     folder, truth = photos
     (folder / next(iter(truth))).rename(folder / os.fsdecode(b"caf\xe9.png"))
@@ -187,6 +217,8 @@ def test_photographs_get_a_pretrained_trunk_or_else_train_from_scratch(tmp_path,
         ({"runs": 2}, "runs is for a study"),
         ({"function": "bald"}, "did you mean 'functions'"),
         ({"models": "classical", "functions": "bald"}, "needs a posterior"),
+        ({"models": {"name": "bbb", "kl_schedule": "geometric"}}, "kl_schedule"),
+        ({"labels": pd.DataFrame({"file": []})}, "needs the columns"),
         ({"trunk": "simplenet"}, "8×8"),
     ],
 )

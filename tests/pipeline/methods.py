@@ -33,6 +33,11 @@ def killed(probs):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def terminated(probs):
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(60)
+
+
 def trunk(shape):
     return nn.Sequential(nn.Conv2d(shape[0], 8, 3), nn.ReLU(), nn.Flatten())
 

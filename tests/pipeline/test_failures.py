@@ -7,24 +7,25 @@ from studies import assert_same_results, jobs_that_ran, results, run, run_here, 
 
 
 def test_failed_cells_stop_no_other_and_are_named(tmp_path, gate):
-    out, own = tmp_path / "out", {"models": ["mcdo"]}
+    out, bad = tmp_path / "out", ["greedy", "killed", "terminated"]
     changes = {
         "models": ["mcdo", {"name": "wild", "base": "mcdo", "learning_rate": 1e30}],
-        "functions": ["margin", {"name": "methods:greedy"} | own, {"name": "methods:killed"} | own],
+        "functions": ["margin", *({"name": f"methods:{n}", "models": ["mcdo"]} for n in bad)],
     }
     done = run(out, changes, cores=2, expect=1)
     named = re.findall(r"failed: digits thesis (.*) run 0\n  cause: (.*)\n  log: (.*)", done.stderr)
     causes = {title: cause for title, cause, _ in named}
-    assert len(causes) == 3
+    assert len(causes) == 4
     assert "not finite" in causes["wild margin"]
     assert causes["mcdo methods:greedy"].startswith("out of memory")
     assert causes["mcdo methods:killed"].startswith("killed")
+    assert causes["mcdo methods:terminated"].startswith("stopped from outside")
     assert all(Path(log).exists() for *_, log in named)
-    assert status(out)["counts"] == {"done": 1, "running": 0, "failed": 3, "waiting": 0}
+    assert status(out)["counts"] == {"done": 1, "running": 0, "failed": 4, "waiting": 0}
 
     assert set(results(out).model + " " + results(out).function) == {"mcdo margin"}
     cells = json.loads((out / "study.json").read_text())["cells"]
-    assert [cell["finished"] for cell in cells] == [True, False, False, False]
+    assert [cell["finished"] for cell in cells] == [True, *[False] * 4]
     assert "not finite" in (out / "report.html").read_text()
 
     run(out)

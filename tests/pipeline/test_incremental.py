@@ -9,6 +9,7 @@ from studies import (
     SEARCH,
     assert_same_results,
     call,
+    command,
     jobs_that_ran,
     plan_of,
     results,
@@ -18,6 +19,8 @@ from studies import (
 )
 
 import balearn
+from balearn.study.folder import StudyFolder
+from balearn.study.status import StudyStatus
 
 SEARCH_JOB = "search digits mcdo at 30"
 ALL_ROUNDS = [0, 1, 2]
@@ -63,6 +66,17 @@ def test_only_what_is_new_is_computed(out, tmp_path, changes, expected):
     assert "rule page" in (out / "logs/snakemake.log").read_text()
     run_here(tmp_path / "fresh", SEARCH, changes)
     assert_same_results(out, tmp_path / "fresh")
+
+
+def test_looking_at_a_change_adopts_nothing(out):
+    before = (out / "work/plan.json").read_bytes()
+    assert "digraph" in call([*command(out, SEARCH, {"runs": 2}), "--", "--dag"]).stdout
+    assert (out / "work/plan.json").read_bytes() == before
+
+
+def test_a_raised_budget_counts_the_rounds_already_done(out):
+    now = StudyStatus.read(StudyFolder(out), plan_of(out, SEARCH, {"loop.budget": 60}))
+    assert [(job.steps_done, job.steps) for job in now.in_state("waiting")] == [(3, 5)]
 
 
 def test_changing_back_costs_nothing(out, original):

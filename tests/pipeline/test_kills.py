@@ -93,6 +93,7 @@ def test_one_run_at_a_time_and_one_writer_even_beside_an_orphan(tmp_path, gate, 
     until(lambda: any("waiting for an earlier" in p.read_text() for p in log.parent.glob(log.name)))
     gate.open()
     assert second.wait(300) == 0
+    assert "this run waits for it" in second.stdout.read()
     assert list(jobs_that_ran(out).values()) == [[]]  # the orphan did it all
     run_here(tmp_path / "whole")
     assert_same_results(out, tmp_path / "whole")

@@ -99,11 +99,13 @@ def test_a_dry_run_estimates_the_cost_and_writes_nothing(tmp_path):
         (["run", "demo", "--cores", "0"], "from 1 up"),
         (["run", "demo", "--profile", "absent"], "no profile"),
         (["run", "demo", "--", "--config", "runs=1"], "--set"),
+        (["run", "demo", "--set", "device=cuda"], "no CUDA device"),
         (["status", "."], "not a study folder"),
     ],
 )
 def test_bad_input_exits_2_with_the_cause(tmp_path, words, message):
-    done = call([*BALEARN, *words], expect=2, cwd=tmp_path)
+    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = call([*BALEARN, *words], expect=2, cwd=tmp_path, env=no_gpu)
     assert message in done.stderr
     assert "Traceback" not in done.stderr
     assert not list(tmp_path.iterdir())

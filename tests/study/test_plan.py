@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from studies import SEARCH, plan_of
 
 from balearn.data.splits import balanced_split
-from balearn.study import methods
+from balearn.study import environment, methods
 from balearn.study.folder import StudyFolder
 from balearn.study.jobs import Subset
 from balearn.study.schedule import nearest_size, search_validation_size
@@ -32,6 +32,8 @@ def new_jobs(before, after):
         ({"seed": 1}, SEARCHES | CELLS),
         ({"thesis.patience": 2}, SEARCHES | CELLS),
         ({"loop.batch": 5}, CELLS),
+        ({"thesis.retrain_growth": 0.5, "thesis.warm_epochs": 9}, CELLS),
+        ({"loop.scoring": "exact"}, {"mcdo margin", "bbb margin"}),
         ({"data.test_size": 50}, CELLS),
         ({"loop.candidates": 50}, {cell for cell in CELLS if "margin" in cell}),
         ({"search.sizes": [30, 800]}, SEARCHES),  # no round is near 800
@@ -73,6 +75,27 @@ def test_a_pair_that_makes_no_sense_is_left_out_with_a_notice(tmp_path):
         "classical with vote_entropy",
         "classical with density",
     ]
+
+
+def test_searches_that_no_round_reaches_get_a_notice(tmp_path):
+    assert not plan_of(tmp_path, SEARCH, {"search.sizes": [30, 50]}).description["notices"]
+    (notice,) = plan_of(tmp_path, SEARCH, {"search.sizes": [30, 200, 400]}).description["notices"]
+    assert "searches at [200, 400]" in notice
+
+
+def test_damaged_defaults_are_taken_from_the_plan(tmp_path):
+    StudyFolder(tmp_path).adopt(before := plan_of(tmp_path))
+    (tmp_path / "work/defaults.json").write_text("{")
+    assert plan_of(tmp_path).jobs == before.jobs
+
+
+def test_a_containers_limits_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(environment, "_CONTAINER", tmp_path)
+    unlimited = environment.usable_cores(), environment.usable_memory_mb()
+    for cpu, memory, expected in [("max", "max", unlimited), (50_000, 2**27, (1, 128))]:
+        (tmp_path / "cpu.max").write_text(f"{cpu} 100000\n")
+        (tmp_path / "memory.max").write_text(f"{memory}\n")
+        assert (environment.usable_cores(), environment.usable_memory_mb()) == expected
 
 
 @pytest.mark.parametrize(

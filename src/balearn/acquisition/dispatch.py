@@ -48,16 +48,20 @@ def rate(function: Function, inputs: Mapping[str, Tensor]) -> Tensor:
     return scores
 
 
+def check_pool_size(function: Function, pool: int) -> None:
+    if function.max_pool is not None and pool > function.max_pool:
+        raise InputError(
+            f"{function.target.partition(':')[2]} takes a pool of at most {function.max_pool:,} "
+            f"images, not {pool:,}"
+        )
+
+
 @torch.no_grad()
 def choose(
     function: Function, k: int, pool: int, inputs: Mapping[str, Tensor], seed: int
 ) -> Tensor:
     """min(k, pool) distinct positions in the pool, best first, as int64 on the inputs' device."""
-    if function.max_pool is not None and pool > function.max_pool:
-        raise InputError(
-            f"{function.target.partition(':')[2]} takes a pool of at most {function.max_pool:,} "
-            f"images, not {pool:,}; set data.pool_size or loop.candidates"
-        )
+    check_pool_size(function, pool)
     device = next((tensor.device for tensor in inputs.values()), torch.device("cpu"))
     k = min(k, pool)
     if k == 0:

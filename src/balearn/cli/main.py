@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from io import TextIOWrapper
 
 import balearn
-from balearn.study.errors import DamagedFileError, InputError
+from balearn.study.errors import DamagedFileError, DivergedError, InputError
 from balearn.study.plugins import load
 
 
@@ -88,7 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:
         return 1
-    except (OSError, DamagedFileError) as error:
+    except (OSError, DamagedFileError, DivergedError) as error:
         print(f"error: {error}", file=sys.stderr)
         bad_path = isinstance(error, PermissionError | NotADirectoryError | FileNotFoundError)
         return 2 if bad_path else 1

@@ -9,14 +9,14 @@ from typing import Any
 
 import balearn
 from balearn.study.defaults import Defaults
-from balearn.study.environment import visible_gpus
+from balearn.study.environment import usable_memory_mb, visible_gpus
 from balearn.study.errors import DamagedFileError, InputError
 from balearn.study.folder import StudyFolder, stamp_of
 from balearn.study.job_maker import output_of
 from balearn.study.jobs import Plan
 from balearn.study.plan import make_plan
 from balearn.study.reading import resolve_settings
-from balearn.study.status import record_vanished_jobs
+from balearn.study.status import record_cut_off_jobs
 from balearn.study.storage import read_json
 
 PACKAGE = Path(balearn.__file__).parent
@@ -106,11 +106,11 @@ class Pipeline:
             link.symlink_to(PACKAGE)
 
     def note_failures(self) -> None:
-        record_vanished_jobs(self.folder, self.plan, self.started)
+        record_cut_off_jobs(self.folder, self.plan, self.started, last_said="running")
 
     def _share_this_machine(self) -> None:
         """Snakemake holds jobs to a resource only once it knows how much there is."""
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
+        memory = usable_memory_mb()
         limits = {"mem_mb": max(memory, *(job.memory_mb for job in self.plan.jobs.values()))}
         if gpus := visible_gpus():
             limits["gpu"] = len(gpus) * self.resources.jobs_per_gpu

@@ -20,6 +20,8 @@ def predict(options: Namespace) -> int:
             f"it guesses {row.guess}"
             for row in found.doubts.head(_DOUBTS_SHOWN).itertuples()
         ]
+        if (more := len(found.doubts) - _DOUBTS_SHOWN) > 0:
+            lines.append(f"  and {more:,} more")
     print(printable("\n".join(lines)))
     print(f"Wrote {counted(len(found.table), 'prediction')} to {options.out}.")
     return 0

@@ -23,8 +23,9 @@ def discard_damaged(folder: StudyFolder, plan: Plan) -> Iterator[str]:
             elif outputs.get(path) == "features" and path.exists():
                 read_arrays(path)
         except DamagedFileError:
-            path.unlink()
-            yield f"{path} was damaged, and will be written again"
+            # Kept, since a result that someone saved over looks damaged too.
+            path.replace(aside := path.with_name(f"{path.name}.damaged"))
+            yield f"{path} was damaged or changed: it is now {aside.name}, and will be made again"
     for stage in STAGES:
         stamp = folder.root / stamp_of(stage, plan)
         if stamp.exists() and not _is_true(stamp, folder):

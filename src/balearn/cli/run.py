@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -12,18 +13,27 @@ from balearn.cli import display, snakemake_process
 from balearn.cli.pipeline import anchor_paths, plan_study
 from balearn.cli.repair import discard_damaged
 from balearn.cli.report import write_report
+from balearn.study.environment import visible_gpus
 from balearn.study.errors import InputError
 from balearn.study.folder import STAGES, StudyFolder, log_of
 from balearn.study.jobs import Plan
+from balearn.study.locks import is_held
 from balearn.study.progress import forget_outcome
 from balearn.study.reading import apply_assignments, read_study
-from balearn.study.status import StudyStatus
+from balearn.study.status import StudyStatus, record_cut_off_jobs
 from balearn.study.storage import write_json
+
+# Snakemake's options that only show something.
+_VIEWS = {
+    *("dag", "rulegraph", "filegraph", "d3dag", "summary", "detailed_summary", "lint"),
+    *("list_rules", "list_target_rules", "list_changes", "list_untracked", "list_conda_envs"),
+}
 
 
 def run(options: Namespace) -> int:
     extra: list[str] = options.snakemake
-    if {"--config", "-C", "--configfile", "--configfiles", "--directory", "-d"} & set(extra):
+    asked = snakemake_process.options_in(extra)
+    if asked & {"config", "configfile", "directory"}:
         raise InputError(
             "give settings with --set and the folder with --out, not through Snakemake"
         )
@@ -35,31 +45,44 @@ def run(options: Namespace) -> int:
     given, base = read_study(options.study)
     plan = plan_study(apply_assignments(given, options.set), base, folder)
     for notice in plan.description["notices"]:
-        print(f"note: {notice}")
-    if options.dry_run or {"-n", "--dry-run", "--dryrun"} & set(extra):
+        print(f"note: {notice}", file=sys.stderr if asked & _VIEWS else sys.stdout)
+    if asked & _VIEWS:
+        return _look(folder, plan, arguments)
+    if options.dry_run or "dryrun" in asked:
         return _dry_run(folder, plan, arguments, options.cores)
+    local = not (options.profile or asked & {"executor", "profile"})
+    if local and plan.execution.device == "cuda" and not visible_gpus():
+        from balearn.training.device import choose_device
+
+        choose_device("cuda")  # torch has the last word, and refuses here rather than in each job
     with folder.claim():
         folder.adopt(plan)
         for sentence in discard_damaged(folder, plan):
             print(f"warning: {sentence}")
         for job in StudyStatus.read(folder, plan).in_state("failed"):
             forget_outcome(folder.progress(plan.jobs[job.id]))
+        for orphan in (job for job in plan.jobs.values() if is_held(folder.lock(job))):
+            print(f"note: an earlier run's job is still at {orphan.title}; this run waits for it")
         return _execute(folder, plan, arguments)
 
 
 def _dry_run(folder: StudyFolder, plan: Plan, arguments: list[str], cores: int | None) -> int:
     from balearn.cli.estimate import print_estimate
 
+    if code := _look(folder, plan, [*arguments, "--dry-run", "--quiet", "rules", "host"]):
+        return code
+    print_estimate(folder, plan, cores)
+    return 0
+
+
+def _look(folder: StudyFolder, plan: Plan, arguments: list[str]) -> int:
+    """Ask Snakemake about `plan`, without making it the folder's."""
     sys.stdout.flush()
     with tempfile.TemporaryDirectory() as scratch:
         plan_file = Path(scratch, "plan.json")
         write_json(plan_file, plan.model_dump(mode="json"))
         root = folder.root if folder.root.exists() else Path(scratch)
-        arguments = [*arguments, "--dry-run", "--quiet", "rules", "host"]
-        if snakemake_process.start(root, plan_file, arguments).wait():
-            return 2
-    print_estimate(folder, plan, cores)
-    return 0
+        return 2 if snakemake_process.start(root, plan_file, arguments).wait() else 0
 
 
 def _execute(folder: StudyFolder, plan: Plan, arguments: list[str]) -> int:
@@ -68,7 +91,7 @@ def _execute(folder: StudyFolder, plan: Plan, arguments: list[str]) -> int:
         signal.signal(number, lambda number, _: received.append(number))
     log = folder.root / log_of("snakemake")
     log.parent.mkdir(exist_ok=True)
-    status = StudyStatus.read(folder, plan)
+    status, started = StudyStatus.read(folder, plan), time.time()
     with log.open("wb") as file:
         process = snakemake_process.start(folder.root, folder.plan_file, arguments, file)
     with display.following() as show:
@@ -85,6 +108,7 @@ def _execute(folder: StudyFolder, plan: Plan, arguments: list[str]) -> int:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
+    record_cut_off_jobs(folder, plan, started, last_said="stopped")
     status = StudyStatus.read(folder, plan)
     for notice in display.notices(status):
         print(notice)

@@ -21,6 +21,17 @@ _PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 30
 
 
+def options_in(arguments: Sequence[str]) -> set[str]:
+    """Snakemake's names for the options in `arguments`, however they are spelt or bundled."""
+    if not arguments:
+        return set()
+    from snakemake.cli import get_argument_parser
+
+    parser = get_argument_parser()
+    given, usual = (vars(parser.parse_args(words)) for words in (list(arguments), []))
+    return {name for name, value in given.items() if value != usual[name]}
+
+
 def profile_arguments(profile: str | None, cores: int | None) -> list[str]:
     if profile is None:
         return ["--cores", str(cores or usable_cores())]

@@ -21,7 +21,7 @@ TEST_FRACTION = 0.2
 MAX_CLASSES = 50_000
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
 

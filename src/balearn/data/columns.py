@@ -53,6 +53,7 @@ def read_records(path: Path, find: Find, notices: list[str]) -> list[Record]:
             (s, layout) for s, top in zip(sheets, tops, strict=True) if (layout := locate(top))
         ]
         if found:
+            found.sort(key=lambda pair: not _has_labels(*pair))
             (sheet, layout), *others = found
             if unread := [repr(other.title) for other, _ in others if other.title]:
                 notices.append(f"{path}: read the sheet {sheet.title!r}, not {some_of(unread)}.")
@@ -69,6 +70,13 @@ def read_records(path: Path, find: Find, notices: list[str]) -> list[Record]:
         f"{path} needs a column named 'path' and one named 'label'. Row {widest.number} has: "
         + some_of([repr(cell[:60]) for cell in widest.cells], separator=", ")
     )
+
+
+def _has_labels(sheet: Sheet, layout: _Layout) -> bool:
+    """False for a worksheet that is only a template."""
+    below = layout.header.number if layout.header else 0
+    rows = (row for row in sheet.rows() if row.number > below)
+    return bool(sheet.title) and any(_cell(row, c) for row in rows for c in layout.labels)
 
 
 def _top(sheet: Sheet) -> list[Row]:
@@ -91,6 +99,10 @@ def _is_image(cell: str) -> bool:
     return cell.lower().endswith(IMAGE_SUFFIXES)
 
 
+def _is_title(row: Row) -> bool:
+    return not any(row.cells[1:]) and not _is_image(row.cells[0])
+
+
 def _by_names(top: list[Row]) -> _Layout | None:
     for row in top:
         if any(map(_is_image, row.cells)) and len(row.cells) > 1:
@@ -102,7 +114,7 @@ def _by_names(top: list[Row]) -> _Layout | None:
 
 def _by_content(top: list[Row]) -> _Layout | None:
     """For unusual or missing names: file names in one column, and only one other that can be it."""
-    top = [row for row in top if len(row.cells) > 1]
+    top = [row for row in top if len(row.cells) > 1 and not _is_title(row)]
     first = next((i for i, row in enumerate(top) if any(map(_is_image, row.cells))), None)
     if first is None:
         return None
@@ -134,6 +146,8 @@ def _records(file: str, sheet: Sheet, layout: _Layout, notices: list[str]) -> It
     ]
     if header.cells and label not in _named(header, LABEL_COLUMNS):
         notices.append(f"{file}: labels were taken from the column {_cell(header, label)!r}.")
+    if {"epistemic", "aleatoric"} <= set(header.cells):
+        notices.append(f"{file} holds predictions: each row now counts as a label that you gave.")
     for rival in rivals:
         used, unused = header.cells[label], header.cells[rival]
         if _key(used) == _key(unused):

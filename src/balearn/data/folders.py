@@ -1,7 +1,8 @@
 """Datasets of image files, labelled by the folders they lie in or by a table."""
 
 import os
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def from_folder(folder: Path) -> Collection:
     has_splits = _has_splits(folders)
     entries, loose = [], []
     for name, parts in zip(names, folders, strict=True):
-        split = SPLIT_NAMES.get(parts[0].lower()) if has_splits and parts else "train"
+        split = _split_of(parts[0]) if has_splits and parts else "train"
         below = parts[1:] if has_splits else parts
         if split and below:
             entries.append((name, composed(printable(below[0])), split))
@@ -40,6 +41,11 @@ def from_folder(folder: Path) -> Collection:
         )
     _check_spelling(folder, entries)
     notices = []
+    if not has_splits and _may_be_splits(folders):
+        notices.append(
+            "The top folders are taken for classes, though they hold the same folders. If they are "
+            "splits, name them train and test."
+        )
     if loose:
         notices.append(
             f"Left out {counted(len(loose), 'image')} in no class folder: {some_of(loose)}."
@@ -47,10 +53,23 @@ def from_folder(folder: Path) -> Collection:
     return from_files(folder, folder, entries, notices)
 
 
+def _split_of(name: str) -> str | None:
+    return SPLIT_NAMES.get(re.sub(r"^seg_|[ _-]?(set|data(set)?|images|split)$", "", name.lower()))
+
+
+def _may_be_splits(folders: list[list[str]]) -> bool:
+    """Whether a few top folders all hold the same several folders."""
+    below = defaultdict(set)
+    for top, *rest in filter(None, folders):
+        below[top].add(rest[0] if rest else "")
+    first, *others = below.values()
+    return len(others) in (1, 2) and len(first) > 1 and all(other == first for other in others)
+
+
 def _has_splits(folders: list[list[str]]) -> bool:
     """Whether the top folders are splits. `train` beside `bus` and `car` is a class."""
-    tops = {SPLIT_NAMES.get(parts[0].lower()) for parts in folders if parts}
-    nested = {SPLIT_NAMES.get(parts[0].lower()) for parts in folders if len(parts) > 1}
+    tops = {_split_of(parts[0]) for parts in folders if parts}
+    nested = {_split_of(parts[0]) for parts in folders if len(parts) > 1}
     return "train" in tops and (None not in tops or ("train" in nested and len(tops) > 2))
 
 

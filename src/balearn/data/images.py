@@ -25,6 +25,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 _CHEAP_PIXELS = 128 * 128
+_LOSSY_TINT = 3
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -83,6 +84,8 @@ def is_grey(path: Path) -> bool:
             return True
         image.draft(None, (128, 128))
         pixels = np.asarray(_opaque(image).convert("RGB"))
+        if image.format in ("WEBP", "AVIF"):  # their lossy coding tints grey a little
+            return bool(np.ptp(pixels, axis=-1).max() <= _LOSSY_TINT)
     return is_grey_array(pixels)
 
 
@@ -150,7 +153,8 @@ def _upright(image: Image.Image) -> Image.Image:
 def _opaque(image: Image.Image) -> Image.Image:
     """As 8-bit grey or RGB, with transparent parts on white."""
     if image.mode.startswith(("I", "F")):
-        return Image.fromarray(_eight_bit(np.asarray(image)))
+        sixteen_bit = image.format == "PPM" and image.mode == "I"  # which Pillow widens to 32
+        return Image.fromarray(_eight_bit(np.asarray(image, np.uint16 if sixteen_bit else None)))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

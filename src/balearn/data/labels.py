@@ -2,9 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
@@ -44,8 +47,10 @@ def read_labels(
     """
     notices: list[str] = []
     first: dict[str, Record] = {}
-    for record in read_matched(files, Matcher(images, root).find, notices):
+    matcher = Matcher(images, root)
+    for record in read_matched(files, matcher.find, notices):
         first.setdefault(record.path, record)
+    notices += [*matcher.notices(), *_likely_typos(first.values())]
     return Labels(
         labels={image: record.label for image, record in first.items() if record.label != SKIP},
         skipped=frozenset(image for image, record in first.items() if record.label == SKIP),
@@ -58,7 +63,10 @@ def read_matched(files: Iterable[Path], find: Finder, notices: list[str]) -> lis
     """The rows that have a label, checked, each with the path of the image that it means."""
     records, problems, stale = [], [], []
     for file in map(Path, files):
-        for record in read_records(file, partial(find, table=file), notices):
+        rows = read_records(file, partial(find, table=file), notices)
+        if rows and not any(record.label for record in rows):
+            notices.append(f"{file} adds nothing: its label column is empty.")
+        for record in rows:
             try:
                 if not (label := _label(record.label)):
                     continue
@@ -111,6 +119,16 @@ def _contradictions(records: Iterable[Record]) -> Iterator[str]:
                 f"{record.place}: {record.path} is {record.label!r} here, but {other.label!r} in "
                 f"{other.place}"
             )
+
+
+def _likely_typos(records: Collection[Record]) -> Iterator[str]:
+    """A label that occurs once, and is a letter or so away from a commoner one."""
+    counts = Counter(record.label for record in records)
+    common = [label for label, count in counts.most_common(200) if count > 1]
+    for record in islice((record for record in records if counts[record.label] == 1), 200):
+        label = record.label
+        if not re.search(r"\d", label) and (near := get_close_matches(label, common, 1, 0.8)):
+            yield f"{record.place}: {label!r} is a class of one image. Did you mean {near[0]!r}?"
 
 
 def _near_duplicates(records: Sequence[Record], notices: list[str]) -> Iterator[str]:

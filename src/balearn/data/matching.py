@@ -1,10 +1,12 @@
 """Deciding which image a path in a table means."""
 
+import filecmp
 import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
@@ -25,10 +27,20 @@ class Matcher:
         self._images = images
         self._exact = set(images)
         self._roots = [] if root is None else _spellings(root)
+        self._unsure: dict[str, dict[str, str]] = defaultdict(dict)  # by reason, then by text
+
+    def notices(self) -> Iterator[str]:
+        """About the paths so far that took some guessing."""
+        for reason, matches in self._unsure.items():
+            text, image = next(iter(matches.items()))
+            yield f"{reason} ({len(matches):,}): '{text}' is taken for {image}."
 
     def find(self, text: str, table: Path) -> list[str]:
         """The images that `text` may mean, where `table` is the file it stands in."""
         if text in self._exact:
+            if any(other != text and other in self._exact for other in self._inside(text, table)):
+                reason = f"Some paths in {table} fit both its own folder and that of the images"
+                self._unsure[reason][text] = f"{self._roots[0]}{text}"
             return [text]
         if found := self._whole.get(composed(text)):
             return found
@@ -41,30 +53,41 @@ class Matcher:
         readings = self._readings(path, table)
         for reading in readings:
             if found := self._whole.get(reading):
-                return found
+                return self._unless_another_file(path, found)
         for reading in readings:
             if found := self._folded.get(reading.casefold()):
-                return found
+                return self._unless_another_file(path, found)
         # The table gives less than the whole path: no folder, or no extension.
         found = self._endings.get(path.casefold(), [])
-        return [name for name in found if composed(name).endswith(path)] or found
+        found = [name for name in found if composed(name).endswith(path)] or found
+        if found and found[0].count("/") > path.count("/"):
+            self._unsure["Some paths lack their folder"][text] = found[0]
+        return found
+
+    def _unless_another_file(self, path: str, found: list[str]) -> list[str]:
+        """A path that leads to a file on this machine means that file, or a copy of it."""
+        with suppress(OSError, ValueError):
+            if self._roots and path.startswith("/") and Path(path).is_file():
+                return [name for name in found if filecmp.cmp(path, self._roots[0] + name, False)]
+        return found
+
+    def _inside(self, path: str, table: Path) -> list[str]:
+        """`path` as read from the folder of `table`, if that lies among the images."""
+        full = posixpath.normpath(posixpath.join(_folder_of(table), path))
+        return [full.removeprefix(root) for root in self._roots if full.startswith(root)]
 
     def _readings(self, path: str, table: Path) -> list[str]:
         """What `path` may be relative to the images' folder, likeliest first."""
-        absolute = _ABSOLUTE.match(path)
-        full = posixpath.normpath(posixpath.join(composed(str(table.absolute().parent)), path))
-        inside = [full.removeprefix(root) for root in self._roots if full.startswith(root)]
+        absolute, inside = _ABSOLUTE.match(path), self._inside(path, table)
         if absolute and inside and path.startswith("/"):
             return inside
         # Leading folders are dropped only if they lead to the images, here or on another machine:
         # a missing dogs/1.jpg must not be taken for 1.jpg.
         names = {posixpath.basename(root[:-1]).casefold() for root in self._roots}
         parts = path.split("/")
-        tails = [
-            "/".join(parts[start:])
-            for start in range(1, len(parts))
-            if absolute or parts[start - 1].casefold() in names
-        ]
+        starts = range(1, len(parts))
+        named = [start for start in starts if parts[start - 1].casefold() in names]
+        tails = ["/".join(parts[start:]) for start in named or (starts if absolute else ())]
         return [path, *inside, *tails]
 
     def _index(self, keys: Callable[[str], Iterable[str]]) -> dict[str, list[str]]:
@@ -95,6 +118,10 @@ class Matcher:
     @cached_property
     def _uploads(self) -> dict[str, list[str]]:
         return self._index(lambda name: [_as_uploaded(posixpath.basename(name))])
+
+
+def _folder_of(table: Path) -> str:
+    return composed(posixpath.dirname(os.path.abspath(table)))  # noqa: PTH100 (once for every row)
 
 
 def _spellings(folder: Path) -> list[str]:

@@ -20,7 +20,7 @@ SHARD = 256
 def compute_features(
     job: FeaturesJob, root: Path, shards: Path, device: torch.device, progress: Progress
 ) -> None:
-    """Write `job.output`. Shards that an interrupted run left in `shards` are used again."""
+    """Write `job.output` from `shards`, which stay: Snakemake may delete an orphan's output."""
     data = load_prepared(root / job.prepared)
     images = {"train": data.train_images, "test": data.test_images}
     wanted = {
@@ -47,8 +47,6 @@ def compute_features(
         arrays[f"{split}_features"] = np.concatenate(parts)
         arrays[f"{split}_used"] = np.isin(np.arange(len(images[split])), indices)
     write_arrays(root / job.output, {"trunk": job.trunk}, arrays)
-    for path, _, _ in work:
-        path.unlink()
 
 
 def load_features(path: Path) -> tuple[np.ndarray, np.ndarray]:

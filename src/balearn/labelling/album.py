@@ -22,6 +22,7 @@ from balearn.labelling.options import Options
 from balearn.models.pretrained import Encoder, fetch
 from balearn.study.choices import TrunkChoice
 from balearn.study.errors import InputError
+from balearn.study.methods import find_model
 from balearn.study.plan import PRETRAINED_SIDE, SCRATCH_SIDE
 from balearn.study.protocol import trunk_misfit
 from balearn.training.images import Images
@@ -99,12 +100,17 @@ def _need_some(
 
 
 def _choose_trunk(options: Options, side: int, grey: bool) -> tuple[TrunkChoice, str]:
-    choose = options.chooser.trunk
+    choose, model = options.chooser.trunk, options.model
+    throughout = find_model(model.method.base).throughout
     if options.trunk:
         trunk = choose(options.trunk)
+        if trunk.pretrained and throughout:
+            raise InputError(f"{model.name} trains its trunk, and {trunk.name} is frozen")
         if trunk.pretrained:
             fetch(trunk.name)
         return trunk, "as you asked"
+    if throughout:
+        return choose("small"), f"since {model.name} trains its trunk"
     if side < _PHOTOGRAPH_SIDE + grey:
         return choose("small"), "since pretraining on photographs does not suit such small images"
     try:

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 import torch
 
+from balearn.acquisition.dispatch import check_pool_size
 from balearn.data.files import list_images
 from balearn.data.labels import Labels, read_labels
 from balearn.data.spreadsheet import guard
@@ -28,7 +29,7 @@ from balearn.training.device import choose_device
 
 MAX_BATCH = 10_000
 Place = str | os.PathLike[str]
-GivenLabels = Place | Iterable[Place] | Mapping[str, str] | None
+GivenLabels = Place | Iterable[Place] | Mapping[str, str] | pd.Series | pd.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,9 @@ def suggest(
 ) -> Batch:
     """The `n` images under the folder `images` that are most worth labelling next.
 
-    `labels` is a labels file, several, or a mapping from path to label. With `out`, the batch is
-    written there as CSV, with a page of its images beside it. `settings` are a study's.
+    `labels` is a labels file, several, a mapping from path to label, or a table with the columns
+    `path` and `label`. With `out`, the batch is written there as CSV, with a page of its images
+    beside it. `settings` are a study's.
     """
     if isinstance(n, bool) or not isinstance(n, int) or not 1 <= n <= MAX_BATCH:
         raise InputError(f"n should be a whole number from 1 to {MAX_BATCH:,}, not {n!r}")
@@ -81,6 +83,7 @@ def suggest(
         chosen = first_batch(album.images, learner.pool, n, seed)
         said.append("A model needs two classes, so this batch is a spread of typical images.")
     else:
+        check_pool_size(function, len(learner.pool))  # before the training
         predictor, trend = learner.fit()
         acquirer = Acquirer(function, predictor, album.images, loop.scoring, loop.rescore)
         chosen = acquirer.from_pool(n, learner.pool, learner.train, seed)
@@ -134,7 +137,7 @@ def _paths(names: Iterable[str]) -> pd.Series:
 
 
 def _files(labels: GivenLabels) -> list[Path]:
-    if labels is None or isinstance(labels, Mapping):
+    if labels is None or isinstance(labels, Mapping | pd.Series | pd.DataFrame):
         return []
     return [
         Path(f).expanduser()
@@ -144,7 +147,11 @@ def _files(labels: GivenLabels) -> list[Path]:
 
 def _read(folder: Path, labels: GivenLabels, files: list[Path]) -> tuple[list[str], Labels]:
     names = list_images(folder)
-    if not isinstance(labels, Mapping):
+    if isinstance(labels, pd.DataFrame):
+        if not {"path", "label"} <= set(labels):
+            raise InputError("a table of labels needs the columns 'path' and 'label'")
+        labels = labels.set_index("path")["label"]
+    if not isinstance(labels, Mapping | pd.Series):
         return names, read_labels(files, names, root=folder)
     # Through a file, so that a mapping gets the same matching and the same checks.
     with TemporaryDirectory() as scratch:
@@ -161,6 +168,8 @@ def _learner(
     folder: Path, listing: tuple[list[str], Labels], options: Options
 ) -> tuple[Learner, list[str]]:
     names, labels = listing
+    if options.threads_given:
+        torch.set_num_threads(options.settings.threads)
     album = open_album(folder, names, options, choose_device(options.settings.device))
     learner = Learner(album, labels, options)
     return learner, list(notes.about_inputs(learner, labels))

@@ -21,6 +21,9 @@ def about_inputs(learner: Learner, labels: Labels) -> Iterator[str]:
     yield from labels.notices
     how = "pretrained and frozen" if album.trunk.pretrained else "trained from scratch"
     yield f"Trunk: {album.trunk.name}, {how}, {album.why_trunk}."
+    if not album.trunk.pretrained and learner.options.settings.frugal.augment == "auto":
+        kind = "photographs, which may be mirrored" if album.photographs else "digits or drawings"
+        yield f"The images are augmented as {kind}; frugal.augment changes that."
     if learner.classes:
         counts = [f"{name} {learner.counts[name]:,}" for name in learner.classes]
         yield f"Labels by class: {', '.join(counts)}."
@@ -31,8 +34,8 @@ def about_trend(trend: Trend | None) -> str:
         return "With one label a class, it is too early to say how much the predictions change."
     return (
         f"Predictions still change by {trend.changed:.1%}: that share moved to another class when "
-        f"{counted(trend.added, 'label')}, held back at random, went in last. Consider stopping "
-        "once this stays small for a few rounds."
+        f"{counted(trend.added, 'label')}, held back at random, went in last. Further training "
+        "alone moves some, so consider stopping once this has not fallen for a few rounds."
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from balearn.study import plugins
-from balearn.study.choices import Choice, Chooser
+from balearn.study.choices import Choice, Chooser, ignores_kl_schedule
 from balearn.study.defaults import Defaults
 from balearn.study.environment import usable_cores
 from balearn.study.errors import InputError
@@ -27,6 +27,7 @@ class Options:
     model: Choice
     function: Choice
     recipe: Choice
+    threads_given: bool  # otherwise a program keeps the threads that it has
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":
@@ -42,7 +43,9 @@ class Options:
             raise InputError("give one model and one function; a study compares several")
         chooser = Chooser(settings, defaults, Path.cwd())
         model, function = chooser.model(settings.models[0]), chooser.function(settings.functions[0])
-        made = cls(settings, chooser, model, function, chooser.recipe("frugal"))
+        made = cls(settings, chooser, model, function, chooser.recipe("frugal"), "threads" in given)
+        if ignores_kl_schedule(made.recipe.method, model.method):
+            raise InputError("kl_schedule is for a recipe with epochs, and this one has none")
         if any(map(plugins.is_target, [model.method.base, function.method.base, made.trunk or ""])):
             plugins.search_in(Path.cwd())
         return made

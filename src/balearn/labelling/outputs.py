@@ -16,6 +16,7 @@ from PIL import Image
 from balearn.data import images
 from balearn.data.cache import cache_folder
 from balearn.data.columns import read_records
+from balearn.data.sheets import read_sheets
 from balearn.data.spreadsheet import guard
 from balearn.data.wording import printable
 from balearn.study.errors import InputError
@@ -39,12 +40,18 @@ def check_table(out: Path, label_files: Sequence[Path]) -> None:
         return
     try:
         labelled = any(record.label for record in read_records(out, lambda _: [], []))
-    except InputError:
+        header, *rows = read_sheets(out, lambda _: [], [])[0].rows()
+    except ValueError:  # not a table, or one with no row
         raise InputError(f"{out} is not a batch of ours: choose another --out") from None
     if labelled:
         raise InputError(
             f"{out} holds labels, so it is not overwritten: pass it with --labels, and choose "
             "another --out"
+        )
+    if header.cells[:2] != ["path", "label"] or any(any(row.cells[1:]) for row in rows):
+        raise InputError(
+            f"{out} may hold someone's work outside its label column, so it is not overwritten: "
+            "delete it, or choose another --out"
         )
 
 

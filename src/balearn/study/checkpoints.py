@@ -16,6 +16,11 @@ from balearn.study.storage import remove_partial_files
 History = list[dict[str, Any]]
 
 
+def most_steps(folder: Path) -> int:
+    """The longest history in `folder`, going by the files' names alone."""
+    return max((int(path.name[:6]) for path in folder.glob("[0-9]*-*.safetensors")), default=0)
+
+
 class Checkpoints:
     def __init__(
         self, folder: Path, steps: Sequence[Any], about: Any, notify: Callable[[str], None]

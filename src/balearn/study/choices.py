@@ -43,6 +43,11 @@ def is_bayesian(model: Method) -> bool:
     return find_model(model.base).sampled or "members" in model.options
 
 
+def ignores_kl_schedule(recipe: Method, model: Method) -> bool:
+    """That schedule runs over an epoch's batches, and the frugal recipe has no epochs."""
+    return recipe.base == "frugal" and model.options.get("kl_schedule") == "geometric"
+
+
 @dataclass(frozen=True)
 class Chooser:
     settings: Settings

@@ -1,5 +1,6 @@
 """The versions and hardware that stored files record."""
 
+import math
 import os
 import platform
 import subprocess
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import balearn
 
+# A container sees all of its host's cores and memory, and finds its own share here.
+_CONTAINER = Path("/sys/fs/cgroup")
 _LIBRARIES = ("torch", "torchvision", "numpy", "hyperopt", "pyarrow", "snakemake", "transformers")
 
 
@@ -31,9 +34,18 @@ def processor() -> str:
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):  # "max" is no limit
+        quota, period = map(int, (_CONTAINER / "cpu.max").read_text().split())
+        cores = min(cores or 1, math.ceil(quota / period))
+    return cores or 1
+
+
+def usable_memory_mb() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError):
+        memory = min(memory, int((_CONTAINER / "memory.max").read_text()))
+    return memory // 2**20
 
 
 def visible_gpus() -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from balearn.study.errors import InputError
+from balearn.study.errors import DamagedFileError, InputError
 from balearn.study.jobs import BaseJob, Plan
 from balearn.study.locks import try_lock
 from balearn.study.storage import read_json, write_json
@@ -47,7 +47,10 @@ class StudyFolder:
 
     def stored_defaults(self) -> dict[str, Any]:
         path = self.root / "work/defaults.json"
-        return read_json(path) if path.exists() else {}
+        try:
+            return read_json(path)
+        except (FileNotFoundError, DamagedFileError):
+            return self.read_plan().defaults if self.plan_file.exists() else {}
 
     def read_plan(self) -> Plan:
         if not self.plan_file.is_file():

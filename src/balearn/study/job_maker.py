@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -23,6 +23,8 @@ _FILES = {
     "cell": "work/cells/{}.parquet",
     "timing": "work/timing/{}.parquet",
 }
+# These rule how one round follows another, which a search or a timing never does.
+_BETWEEN_ROUNDS = {"warm_epochs", "retrain_growth", "retune_growth"}
 
 
 def output_of(kind: str, job: str) -> str:
@@ -56,7 +58,7 @@ class JobMaker:
             name = model.name if model.fixed else lender.name
             model = replace(lender, name=name, identity=identity, fixed=model.fixed)
         searched = [key for key in find_model(model.method.base).space if key not in model.fixed]
-        setup, identity = self._setup(model)
+        setup, identity = self._setup(model, _BETWEEN_ROUNDS)
         search = self.settings.search
         return model, {
             size: self._add(
@@ -84,8 +86,11 @@ class JobMaker:
         used = {nearest_size(size, searches) for size in sizes} if searches else set()
         outputs = {size: searches[size].output for size in sorted(used)}
         ignored = {"budget", "samples"}
-        if not resolve_function(function.method.base, function.method.options).needs:
-            ignored |= {"candidates", "scoring", "rescore"}
+        resolved = resolve_function(function.method.base, function.method.options)
+        if not resolved.needs:
+            ignored.add("candidates")
+        if resolved.kind != "score" or loop.stream or not find_model(model.method.base).sampled:
+            ignored |= {"scoring", "rescore"}  # nothing is screened
         looping = self.defaults.departures("loop", loop.model_dump(exclude=ignored))
         splits = [protocol.initial, protocol.validation, setup.subset.pool_size, protocol.test_size]
         names = (protocol.dataset.name, protocol.recipe.name, model.name, function.name)
@@ -108,7 +113,7 @@ class JobMaker:
         )
 
     def timing(self, model: Choice) -> jobs.TimingJob:
-        setup, identity = self._setup(model)
+        setup, identity = self._setup(model, _BETWEEN_ROUNDS)
         batches = self.settings.timing.batches
         return self._add(
             jobs.TimingJob,
@@ -144,7 +149,7 @@ class JobMaker:
             trunk=trunk.name,
         ).output
 
-    def _setup(self, model: Choice) -> tuple[jobs.Setup, Any]:
+    def _setup(self, model: Choice, unused: Container[str] = ()) -> tuple[jobs.Setup, Any]:
         protocol, settings = self.protocol, self.settings
         kind, recipe = find_model(model.method.base), protocol.recipe.method.base
         preferred = RECIPES[recipe].hyperparameters
@@ -165,11 +170,12 @@ class JobMaker:
             precision=settings.precision,
         )
         numerics = settings.model_dump(include={"seed", "threads", "precision"})
+        _, changed = protocol.recipe.identity
         return setup, [
             self.data_identity,
             protocol.subset.classes,
             protocol.trunk.identity,
-            protocol.recipe.identity,
+            [recipe, {key: value for key, value in changed.items() if key not in unused}],
             model.identity,
             setup.samples,
             self.defaults.departures("study", numerics),

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from balearn.study.choices import Choice, Chooser, check_distinct, is_bayesian
+from balearn.study.choices import Choice, Chooser, check_distinct, ignores_kl_schedule, is_bayesian
 from balearn.study.datasets import DatasetInfo
 from balearn.study.defaults import Defaults
 from balearn.study.errors import InputError
@@ -15,6 +15,7 @@ from balearn.study.jobs import Entry, Execution, Plan
 from balearn.study.methods import find_model
 from balearn.study.protocol import Protocol, make_protocol
 from balearn.study.reading import flatten
+from balearn.study.schedule import nearest_size
 from balearn.study.seeds import digest
 from balearn.study.settings import Settings
 
@@ -96,7 +97,10 @@ class _Grid:
     def add(self, protocol: Protocol, models: list[Choice], functions: list[Choice]) -> None:
         maker = JobMaker(self.chooser, protocol, self.jobs)
         dataset, recipe = protocol.dataset.name, protocol.recipe.name
+        self._note_idle_searches(protocol)
         for model in models:
+            if ignores_kl_schedule(protocol.recipe.method, model.method):
+                self.notices[f"{recipe} has no epochs, so it ignores kl_schedule."] = None
             usable = [f for f in functions if self._makes_sense(protocol, model, f)]
             if not usable:
                 continue
@@ -136,6 +140,15 @@ class _Grid:
                 "search_labels": max(map(sum, protocol.search_sizes.items()), default=0),
             }
         )
+
+    def _note_idle_searches(self, protocol: Protocol) -> None:
+        sizes, budget = protocol.search_sizes, self.settings.loop.budget
+        if idle := [size for size in sizes if size > nearest_size(budget, sizes)]:
+            notice = (
+                f"No round up to {budget:,} labels uses the searches at {idle}. To save their "
+                "cost, leave them out of search.sizes."
+            )
+            self.notices[notice] = None
 
     def _makes_sense(self, protocol: Protocol, model: Choice, choice: Choice) -> bool:
         if choice.models is not None and model.name not in choice.models:

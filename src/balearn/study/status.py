@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+from balearn.study.checkpoints import most_steps
 from balearn.study.folder import StudyFolder, log_of
 from balearn.study.jobs import CellJob, Job, Plan, SearchJob
 from balearn.study.locks import is_held
@@ -12,6 +13,10 @@ from balearn.study.progress import Progress, read_progress
 
 State = Literal["done", "running", "failed", "waiting"]
 STATES: tuple[State, ...] = ("done", "running", "failed", "waiting")
+_CUT_OFF = {
+    "running": "killed without warning, which most often means out of memory",
+    "stopped": "stopped from outside, as by a time limit",
+}
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ def job_status(folder: StudyFolder, job: Job) -> JobStatus:
         kind=job.kind,
         title=job.title,
         state=state,
-        steps_done=steps if state == "done" else progress.get("done", 0),
+        steps_done=steps if state == "done" else progress.get("done") or _inherited(folder, job),
         steps=steps,
         seconds_per_step=progress.get("seconds_per_step"),
         cause=progress.get("cause") if state == "failed" else None,
@@ -54,14 +59,22 @@ def job_status(folder: StudyFolder, job: Job) -> JobStatus:
     )
 
 
-def record_vanished_jobs(folder: StudyFolder, plan: Plan, since: float) -> None:
-    """A job that is killed outright cannot say so itself."""
+def _inherited(folder: StudyFolder, job: Job) -> int:
+    """Steps done under a lower budget or fewer trials, unless a search may yet undo them."""
+    awaited = job.searches.values() if isinstance(job, CellJob) else ()
+    if not all((folder.root / search).exists() for search in awaited):
+        return 0
+    return min(most_steps(folder.checkpoints(job)), job.steps)
+
+
+def record_cut_off_jobs(folder: StudyFolder, plan: Plan, since: float, last_said: str) -> None:
+    """Mark as failed the jobs that ended from outside, and so gave no cause themselves."""
     for job in plan.jobs.values():
         progress = read_progress(folder.progress(job))
-        began = progress.get("state") == "running" and progress["time"] >= since
+        began = progress.get("state") == last_said and progress["time"] >= since
         if began and job_status(folder, job).state == "waiting":
-            cause = "killed without warning, which most often means out of memory"
-            Progress(folder.progress(job), progress["total"]).update(state="failed", cause=cause)
+            record = Progress(folder.progress(job), progress["total"])
+            record.update(state="failed", cause=_CUT_OFF[last_said])
 
 
 @dataclass(frozen=True)
