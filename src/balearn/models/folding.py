@@ -7,7 +7,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from balearn.models import eight_bit
 from balearn.models.layers import NoisyLayer
+
+_KEEP_THE_SIGN = (nn.MaxPool2d, nn.Dropout)
 
 
 def scale_and_shift(norm: nn.Module, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -22,11 +25,15 @@ def scale_and_shift(norm: nn.Module, weight: Tensor, bias: Tensor | None) -> tup
 
 
 def fold(trunk: nn.Module, dtype: torch.dtype = torch.float32) -> Callable[[Tensor], Tensor]:
-    """What `trunk` computes in evaluation mode, as it is now. Only a plain chain can be folded."""
+    """What `trunk` computes in evaluation mode, as it is now. Only a plain chain can be folded.
+
+    With int8, only large convolutions of a ReLU's output use it, and the rest stays in float32.
+    """
     if type(trunk) is not nn.Sequential:
         return trunk
     operations: list[Callable[[Tensor], Tensor]] = []
-    folded = None
+    folded, rectified = None, False
+    floats = dtype if dtype.is_floating_point else torch.float32
     for module, following in pairwise([*trunk, nn.Identity()]):
         layer = module.layer if isinstance(module, NoisyLayer) else module
         if type(layer) is nn.Conv2d:
@@ -34,11 +41,15 @@ def fold(trunk: nn.Module, dtype: torch.dtype = torch.float32) -> Callable[[Tens
             folded = following if _is_foldable(following) else None
             scale, shift = scale_and_shift(folded or nn.Identity(), module.weight, layer.bias)
             weight = module.weight * scale.view(-1, 1, 1, 1)
-            weight = weight.to(dtype, memory_format=torch.channels_last)
-            operations.append(partial(_convolve, layer, weight, shift.to(dtype)))
+            if dtype == torch.int8 and rectified and eight_bit.suits(layer):
+                operations.append(eight_bit.EightBitConvolution(layer, weight, shift))
+            else:
+                weight = weight.to(floats, memory_format=torch.channels_last)
+                operations.append(partial(_convolve, layer, weight, shift.to(floats)))
         elif module is not folded:
             has_state = bool(module.state_dict())
             operations.append(partial(_in_float32, module) if has_state else module)
+        rectified = type(module) is nn.ReLU or (rectified and type(module) in _KEEP_THE_SIGN)
 
     def run(x: Tensor) -> Tensor:
         for operation in operations:

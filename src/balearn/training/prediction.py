@@ -11,13 +11,13 @@ from torch import Generator, Tensor
 from balearn.models.folding import fold
 from balearn.models.layers import holding, noisy_layers
 from balearn.models.network import Network
-from balearn.models.precision import has_native_bfloat16
+from balearn.models.precision import quickest_dtype
 from balearn.models.sampled_head import SampledHead
 from balearn.study.seeds import derive_seed
 from balearn.training.images import Images
 
 # "exact": right for each image alone. "joint": sample t is one network for all images, too.
-# "moments": a cheap approximation. "screen": that, in bfloat16 where the hardware has it.
+# "moments": a cheap approximation. "screen": that, in bfloat16 or int8 where that is quicker.
 # "none": only the hidden layer is wanted.
 Sampling = Literal["exact", "joint", "moments", "screen", "none"]
 
@@ -61,8 +61,8 @@ class Predictor:
     def blocks(
         self, images: Images, indices: Tensor, sampling: Sampling = "exact", hidden: bool = False
     ) -> Iterator[Block]:
-        reduced = sampling == "screen" and self.can_screen and has_native_bfloat16(images.device)
-        dtype = torch.bfloat16 if reduced else torch.float32
+        reduced = sampling == "screen" and self.can_screen
+        dtype = quickest_dtype(images.device) if reduced else torch.float32
         sampling = "moments" if sampling == "screen" else sampling
         trunks = [fold(network.trunk, dtype) for network in self.networks]
         for part in indices.split(self._block_size(images, sampling)):
