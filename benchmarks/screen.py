@@ -12,7 +12,7 @@ from balearn.study.functions import FUNCTIONS
 from balearn.study.settings import Loop
 from balearn.training.prediction import Predictor
 
-SIZES, POOLS, NOISES = (50, 1000), (60_000, 5000), 3
+SIZES, POOLS, NOISES = (50, 1000), (60_000, 5000), 2
 ALIASES = ("variation_ratios", "mean_kl")
 SCORES = {n: f for n, f in FUNCTIONS.items() if f.kind == "score" and n not in ALIASES}
 

@@ -41,7 +41,7 @@ def test_building_leaves_the_global_random_state_alone():
 
 
 @pytest.mark.parametrize(
-    ("trunk", "shape"), [("digits", (1, 8, 8)), ("mnist", (1, 28, 28)), ("simplenet", (3, 32, 32))]
+    ("trunk", "shape"), [("digits", (1, 9, 8)), ("mnist", (1, 28, 28)), ("simplenet", (3, 32, 32))]
 )
 @torch.no_grad()
 def test_a_folded_trunk_computes_the_same(trunk, shape):

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 # Inputs keep to seven bits, since AVX2 adds pairs of products in 16 and would saturate.
 _LEVELS = 127
+_HALF = torch.tensor(0.5)  # so that cutting off the fraction rounds
 _LEAST_PRODUCTS = 256  # for each output; with fewer, rounding the input costs more than it saves
 
 
@@ -30,7 +31,7 @@ class EightBitConvolution:
 
     def __call__(self, x: Tensor) -> Tensor:
         step = max(x.amax().item(), 1e-20) / _LEVELS
-        levels = x.mul_(1 / step).round_().to(torch.int8).view(torch.uint8)
+        levels = torch.add(_HALF, x, alpha=1 / step, out=x).to(torch.int8).view(torch.uint8)
         return torch.ops.onednn.qconv_pointwise(
             levels, step, 0, self.packed, self.steps, self.zeros, self.bias, *self.geometry,
             1.0, 0, torch.float32, "none", [], "",

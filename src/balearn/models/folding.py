@@ -46,6 +46,8 @@ def fold(trunk: nn.Module, dtype: torch.dtype = torch.float32) -> Callable[[Tens
             else:
                 weight = weight.to(floats, memory_format=torch.channels_last)
                 operations.append(partial(_convolve, layer, weight, shift.to(floats)))
+        elif type(module) is nn.MaxPool2d and repr(module) == repr(nn.MaxPool2d(2)):
+            operations.append(_halve)
         elif module is not folded:
             has_state = bool(module.state_dict())
             operations.append(partial(_in_float32, module) if has_state else module)
@@ -65,6 +67,12 @@ def _is_foldable(module: nn.Module) -> bool:
 
 def _convolve(layer: nn.Conv2d, weight: Tensor, bias: Tensor, x: Tensor) -> Tensor:
     return layer._conv_forward(x.to(weight.dtype), weight, bias)
+
+
+def _halve(x: Tensor) -> Tensor:
+    """2×2 max pooling, without the positions of the maxima that torch's would find too."""
+    x = torch.maximum(x[:, :, :-1:2], x[:, :, 1::2])
+    return torch.maximum(x[..., :-1:2], x[..., 1::2])
 
 
 def _in_float32(module: nn.Module, x: Tensor) -> Tensor:

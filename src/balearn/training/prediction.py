@@ -22,6 +22,7 @@ from balearn.training.images import Images
 Sampling = Literal["exact", "joint", "moments", "screen", "none"]
 
 _CPU_TRUNK_PIXELS = 2**14 + 2**13  # a chunk's activations then stay in the cache
+_EIGHT_BIT_TRUNK_PIXELS = 2**17 + 2**15  # those convolutions cost more to set up
 _GPU_TRUNK_PIXELS = 2**20
 _BLOCK_VALUES = 2**22  # in a block's largest tensor; 16 times this on a GPU
 
@@ -68,7 +69,7 @@ class Predictor:
         for part in indices.split(self._block_size(images, sampling)):
             plain = None
             if hidden or not self.sampled_trunk:
-                plain = _features(trunks[0], images, part)
+                plain = _features(trunks[0], images, part, dtype)
             if sampling == "none":
                 logits = [torch.zeros(len(part), 0, 0, device=images.device)]
             elif self.sampled_trunk:
@@ -105,8 +106,14 @@ class Predictor:
         return max(1, _BLOCK_VALUES // per_image // (4 if sampling == "moments" else 1))
 
 
-def _features(trunk: Callable[[Tensor], Tensor], images: Images, indices: Tensor) -> Tensor:
-    pixels = _CPU_TRUNK_PIXELS if images.values.is_cpu else _GPU_TRUNK_PIXELS
+def _features(
+    trunk: Callable[[Tensor], Tensor],
+    images: Images,
+    indices: Tensor,
+    dtype: torch.dtype = torch.float32,
+) -> Tensor:
+    pixels = _EIGHT_BIT_TRUNK_PIXELS if dtype == torch.int8 else _CPU_TRUNK_PIXELS
+    pixels = pixels if images.values.is_cpu else _GPU_TRUNK_PIXELS
     chunk = max(4, pixels // math.prod(images.shape[1:]))
     parts = [trunk(images.take(part)) for part in indices.split(chunk)]
     return parts[0] if len(parts) == 1 else torch.cat(parts)
