@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import torch
@@ -29,7 +29,9 @@ from balearn.training.device import choose_device
 
 MAX_BATCH = 10_000
 Place = str | os.PathLike[str]
-GivenLabels = Place | Iterable[Place] | Mapping[str, str] | pd.Series | pd.DataFrame | None
+GivenLabels: TypeAlias = (
+    Place | Iterable[Place] | Mapping[str, str] | pd.Series | pd.DataFrame | None
+)
 
 
 @dataclass(frozen=True)
