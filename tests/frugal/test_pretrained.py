@@ -39,7 +39,7 @@ def pixels(*shape):
 
 @pytest.mark.parametrize("name", ["vit", "resnet"])
 def test_features_are_the_models_own(trunks, name, monkeypatch):
-    monkeypatch.setattr(pretrained, "_has_native_bfloat16", lambda _: False)
+    monkeypatch.setattr(pretrained, "has_native_bfloat16", lambda _: False)
     images = pixels(11, 16, 16, 3)
     inputs = ((images / 255 - torch.tensor([0.1, 0.2, 0.3])) / 2).permute(0, 3, 1, 2)
     output = transformers.AutoModel.from_pretrained(trunks / name)(inputs)
@@ -96,7 +96,7 @@ def test_features_are_computed_once_and_resume(trunks, run_study, shapes, tmp_pa
 
 def test_missing_transformers_names_the_extra(trunks, monkeypatch):
     monkeypatch.setattr(pretrained, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r"balearn\[pretrained\]"):
+    with pytest.raises(InputError, match="the `pretrained` extra"):
         fetch(str(trunks / "vit"))
 
 
