@@ -1,7 +1,6 @@
 # The libraries that jobs need under `--sdm conda`. balearn itself is borrowed from the caller.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python >=3.11,<3.14
   - charset-normalizer >=3.3
