@@ -2,19 +2,20 @@
 # Put the images in results/data/cifar10-jpeg/{train,test}/<class>/, or --set datasets=FOLDER.
 datasets: [../../results/data/cifar10-jpeg]
 trunk: simplenet
-models: [mcdo]
+models: [{name: mcdo, learning_rate: 0.0005, batch_size: 16}]
 functions: [margin]
 runs: 1
 data:
-  initial: 100
-  validation: 50
-  pool_size: 300
+  initial: 400
+  validation: 100
+  pool_size: 400
   test_size: 500
 loop:
-  budget: 120
+  budget: 500
+  batch: 50
 thesis:
-  warm_epochs: 15
-  max_epochs: 15
+  min_epochs: 5
+  max_epochs: 5
 search:
   trials: 0
 timing:
