@@ -1,6 +1,7 @@
 """Every model on both trunks, as a share of this machine's matrix-product rate."""
 
 from dataclasses import replace
+from itertools import product
 
 import bench
 import numpy as np
@@ -9,7 +10,7 @@ from bench import DEVICE, REPEATS, seconds
 from torch import nn
 
 from balearn.acquisition.kernels import linear
-from balearn.models.precision import has_native_bfloat16
+from balearn.models.masked_products import MASKS_TOGETHER, sharing_pays
 from balearn.study.methods import TRUNKS
 from balearn.training.convergence import make_epochs
 from balearn.training.images import Images
@@ -17,6 +18,7 @@ from balearn.training.prediction import Predictor
 from balearn.training.recipe import Labelled
 
 CASES = {"mnist": ((28, 28, 1), 3276), "simplenet": ((32, 32, 3), 96)}
+SIDE = 8192 if DEVICE.type == "cuda" else 1536
 
 
 def _best(work):
@@ -24,10 +26,10 @@ def _best(work):
     return min(seconds(work) for _ in range(REPEATS))
 
 
-def product_rate(dtype):
+def product_rate():
     """Operations a second, by the faster of torch's two libraries."""
-    a, b = torch.randn(2, 3072, 3072, device=DEVICE).to(dtype)
-    return 2 * 3072**3 / min(_best(lambda: a @ b.T), _best(lambda: linear(a, b)))
+    a, b = torch.randn(2, SIDE, SIDE, device=DEVICE)
+    return 2 * SIDE**3 / min(_best(lambda: a @ b.T), _best(lambda: linear(a, b)))
 
 
 def _trunk_operations(network, image):
@@ -45,7 +47,8 @@ def _trunk_operations(network, image):
     return sum(counts)
 
 
-def _row(trunk, model, limits):
+def _row(trunk, model):
+    """Each kernel's images a second, and operations a second."""
     shape, count = CASES[trunk]
     pixels = np.random.default_rng(0).integers(0, 256, (count, *shape), np.uint8)
     images, indices = (
@@ -60,8 +63,8 @@ def _row(trunk, model, limits):
     body = _trunk_operations(network, images.take(indices[:1]))
     first, last = (2 * layer.weight.numel() for layer in (network.hidden, network.output))
 
-    def entry(elapsed, images, operations, limit=limits[torch.float32]):
-        return f"{images / elapsed:,.0f} ({images * operations / elapsed / limit:.0%})"
+    def entry(elapsed, images, operations):
+        return images / elapsed, images * operations / elapsed
 
     def predicting(sampling):
         return _best(lambda: predictor.probs(images, indices, sampling))
@@ -72,21 +75,26 @@ def _row(trunk, model, limits):
     )
     predictor = Predictor([network], bench.SAMPLES, 0)
     moments = body + 2 * first + bench.SAMPLES * last
-    exact = moments if model == "bbb" else body + predictor.draws * (first + last)
-    screen = "not needed"
-    if predictor.can_screen:
-        screen = entry(predicting("screen"), count, moments, list(limits.values())[-1])
-    return [trunk, f"`{model}`", training, entry(predicting("exact"), count, exact), screen]
+    features = torch.empty(count, network.hidden.weight.shape[1], device=DEVICE)
+    shared = model == "mcdo" and sharing_pays(features, bench.SAMPLES)
+    products = predictor.draws / (MASKS_TOGETHER if shared else 1)
+    exact = moments if model == "bbb" else body + products * first + predictor.draws * last
+    screen = entry(predicting("screen"), count, moments) if predictor.can_screen else None
+    return [training, entry(predicting("exact"), count, exact), screen]
 
 
 def run():
-    dtypes = [torch.float32, *[torch.bfloat16] * has_native_bfloat16(DEVICE)]
-    limits = {dtype: product_rate(dtype) for dtype in dtypes}
-    print(
-        "\nMatrix products, GFLOP/s:", {str(dtype): round(r / 1e9) for dtype, r in limits.items()}
-    )
+    # The best rate at any time in the run, since a shared machine has slow spells.
+    limit, rows = 0, {}
+    for trunk, model in product(CASES, ("classical", "mcdo", "vgdo", "bbb")):
+        limit = max(limit, product_rate())
+        rows[trunk, f"`{model}`"] = _row(trunk, model)
+
+    def shown(entry):
+        return f"{entry[0]:,.0f} ({entry[1] / limit:.0%})" if entry else "not needed"
+
     bench.table(
-        "Images a second (and share of the matrix-product rate)",
+        f"Images a second (and share of the float32 product rate, {limit / 1e9:.0f} GFLOP/s)",
         ["Trunk", "Model", "Training, batch 32", "Exact scoring", "Screen"],
-        [_row(t, model, limits) for t in CASES for model in ("classical", "mcdo", "vgdo", "bbb")],
+        [[*names, *map(shown, entries)] for names, entries in rows.items()],
     )

@@ -7,14 +7,14 @@ reads every input once, and each mask's output is the sum over the kinds that it
 import torch
 from torch import Tensor
 
-_MASKS_TOGETHER = 5  # more would make products too narrow to be quick
+MASKS_TOGETHER = 5  # more would make products too narrow to be quick
 _LEAST_IMAGES, _LEAST_INPUTS = 128, 1024
 
 
 def sharing_pays(features: Tensor, samples: int) -> bool:
     """A GPU would spend more on launching the small products than on one large one."""
     images, inputs = features.shape
-    large = images >= _LEAST_IMAGES and inputs >= _LEAST_INPUTS and samples >= _MASKS_TOGETHER
+    large = images >= _LEAST_IMAGES and inputs >= _LEAST_INPUTS and samples >= MASKS_TOGETHER
     return large and features.is_cpu
 
 
@@ -22,14 +22,14 @@ class MaskedProducts:
     def __init__(self, weight: Tensor, masks: Tensor) -> None:
         """`weight` is [units, inputs], and `masks` is boolean [samples, inputs]."""
         self.units = len(weight)
-        self.groups = [_Group(weight, some) for some in masks.split(_MASKS_TOGETHER)]
+        self.groups = [_Group(weight, some) for some in masks.split(MASKS_TOGETHER)]
         self.samples = len(masks)
 
     def __call__(self, features: Tensor) -> Tensor:
         """[n, inputs] -> [samples, units, n]."""
         by_input = features.T.contiguous()
         outputs = features.new_empty(self.samples, self.units, len(features))
-        for group, output in zip(self.groups, outputs.split(_MASKS_TOGETHER), strict=True):
+        for group, output in zip(self.groups, outputs.split(MASKS_TOGETHER), strict=True):
             parts = features.new_empty(len(group.inputs), *output.shape[1:])
             for inputs, weight, part in zip(group.inputs, group.weights, parts, strict=True):
                 torch.mm(weight, by_input.index_select(0, inputs), out=part)
