@@ -41,6 +41,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and all(t.is_cpu and t.dtype == torch.float32 for t in tensors)
         and torch.backends.mkldnn.enabled
         and not torch.is_autocast_enabled("cpu")
+        and not torch.compiler.is_compiling()
     ):
         if not (torch.is_grad_enabled() and any(t.requires_grad for t in tensors)):
             return _product(x, weight.contiguous(), None if bias is None else bias.contiguous())
