@@ -128,7 +128,8 @@ def test_a_wrong_label_is_the_most_doubted(photos):
 def test_labels_are_never_overwritten(photos, tmp_path):
     folder, truth = photos
     out = tmp_path / "next.csv"
-    balearn.suggest(folder, out=out)
+    balearn.suggest(folder, first(truth, 8), out=out, **QUICK)
+    shutil.rmtree(tmp_path / "cache")  # its page still shows that nobody touched it
     balearn.suggest(folder, out=out, n=12)
     (link := tmp_path / "link.csv").symlink_to(out)
     with pytest.raises(balearn.InputError, match="one of the labels files"):

@@ -98,8 +98,8 @@ def suggest(
         {"path": _paths(names[row] for row in chosen.tolist()), "label": ""} | columns
     )
     if target is not None:
-        outputs.write_table(target, table, files)
-        outputs.write_page(target.with_suffix(".html"), folder, table, said, target)
+        receipt = outputs.write_table(target, table, files)
+        outputs.write_page(target.with_suffix(".html"), folder, table, said, target, receipt)
     return Batch(
         table, dict(learner.counts), trend.changed if trend else None, album.unreadable, said
     )

@@ -36,7 +36,7 @@ def check_table(out: Path, label_files: Sequence[Path]) -> None:
         return
     if any(file.exists() and out.samefile(file) for file in label_files):
         raise InputError(f"{out} is one of the labels files: choose another --out")
-    if _receipt(out.read_bytes()).exists() or not out.stat().st_size:
+    if _is_as_written(out) or not out.stat().st_size:
         return
     try:
         labelled = any(record.label for record in read_records(out, lambda _: [], []))
@@ -56,16 +56,27 @@ def check_table(out: Path, label_files: Sequence[Path]) -> None:
 
 
 def check_page(page: Path) -> None:
-    if page.exists() and (page.is_dir() or _OUR_PAGE not in page.read_bytes()[:1000]):
+    if page.exists() and (page.is_dir() or _OUR_PAGE not in _head(page)):
         raise InputError(f"{page} is not a page of ours, so it is not overwritten: change --out")
 
 
+def _head(page: Path) -> bytes:
+    with page.open("rb") as file:
+        return file.read(1000)
+
+
 def _receipt(content: bytes) -> Path:
-    """Exists if we wrote exactly this, so that nobody's work is in it."""
     return cache_folder() / "written" / hashlib.sha256(content).hexdigest()[:32]
 
 
-def write_table(out: Path, table: pd.DataFrame, label_files: Sequence[Path]) -> None:
+def _is_as_written(out: Path) -> bool:
+    """By the cache's receipt, or by the copy of it that a batch's page carries along."""
+    receipt, page = _receipt(out.read_bytes()), out.with_suffix(".html")
+    return receipt.exists() or (page.is_file() and receipt.name.encode() in _head(page))
+
+
+def write_table(out: Path, table: pd.DataFrame, label_files: Sequence[Path]) -> str:
+    """Returns the receipt's name."""
     text = io.StringIO()
     rows = [[_cell(value) for value in row] for row in table.itertuples(index=False)]
     csv.writer(text).writerows([list(table), *rows])
@@ -77,6 +88,7 @@ def write_table(out: Path, table: pd.DataFrame, label_files: Sequence[Path]) -> 
     with suppress(OSError):
         _receipt(content).parent.mkdir(parents=True, exist_ok=True)
         _receipt(content).touch()
+    return _receipt(content).name
 
 
 def _cell(value: object) -> str:
@@ -86,11 +98,12 @@ def _cell(value: object) -> str:
 
 
 def write_page(
-    page: Path, folder: Path, table: pd.DataFrame, notes: Sequence[str], out: Path
+    page: Path, folder: Path, table: pd.DataFrame, notes: Sequence[str], out: Path, receipt: str
 ) -> None:
     environment = Environment(loader=PackageLoader("balearn.labelling", "."), autoescape=True)
     cards = [row | {"source": _thumbnail(folder / row["path"])} for row in table.to_dict("records")]
-    html = environment.get_template("batch.html").render(cards=cards, notes=notes, out=out.name)
+    template = environment.get_template("batch.html")
+    html = template.render(cards=cards, notes=notes, out=out.name, receipt=receipt)
     with atomic_path(page) as scratch:
         scratch.write_bytes(printable(html).encode())
 
