@@ -23,8 +23,8 @@ from balearn.training.images import Images
 from balearn.training.prediction import Predictor, Sampling
 from balearn.training.recipe import Labelled
 
-# Convergence cannot be measured in seconds. A round on MNIST takes 32 to 43 epochs on average, and
-# a trial is spared the abandoned warm starts.
+# Convergence cannot be measured in seconds. A round on MNIST takes 32 to 43 epochs on average. The
+# count for a trial is an assumption.
 EPOCHS_PER_ROUND, EPOCHS_PER_TRIAL = 35, 25
 _JOB_START_SECONDS = 3
 _FEATURE_WIDTH = 768
