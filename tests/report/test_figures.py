@@ -8,6 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from balearn.report.figures import calibration, images, learning, matrices, search, write_figures
 from balearn.report.figures.fonts import inches, label
+from balearn.report.figures.layout import padded
 from balearn.report.figures.style import Pens, rc_params
 
 
@@ -25,7 +26,18 @@ def test_a_learning_curve_is_the_mean_with_its_late_half_enlarged(folder):
     assert whole.lines[0].get_xydata() == pytest.approx(np.array([[20, 11], [30, 81], [40, 91]]))
     assert len(whole.collections) == 2
     assert late.get_xlim() == (30, 40)
-    assert late.get_ylim() == pytest.approx((80.5, 91.5))
+    assert late.get_ylim() == pytest.approx((79.4, 92.6))  # the bands reach 80 and 92
+
+
+def test_a_wide_band_does_not_flatten_the_mean_or_pass_100(folder):
+    folder.simulate(runs=3, accuracy=lambda *c: np.array([0.5, 0.58, 0.78]) + 0.1 * c[4])
+    study = folder.study
+    whole, late = drawn(
+        learning.plots(study, study.grids[0], Pens.of(study)), "curves_by_model"
+    ).axes
+    assert late.get_ylim() == pytest.approx(padded(68 - 7, 88 + 7))
+    assert whole.get_ylim() == pytest.approx(padded(60 - 9.8, 88 + 9.8))
+    assert learning._height_limits([60, 98], [50, 110], 100) == padded(50, 100)
 
 
 def test_every_function_has_its_own_pen_and_the_usual_ones_keep_theirs(folder):

@@ -13,6 +13,7 @@ from balearn.report.figures.style import Pen, Pens
 from balearn.report.folder import Grid, Runs, Study
 
 _MOST_BANDS = 8  # more than these hide the lines
+_BAND_ROOM = 0.35  # above and below the means, as a share of their range
 _LONG = 100  # times the first round's labels; past this, the labels are on a log scale
 _IMBALANCE = 1.5  # of the test set's commonest class to its rarest
 _MOST_LATE_POINTS = 80  # along the whole curve; more, and the noise of single rounds hides it
@@ -24,10 +25,11 @@ class _Row:
     label: str
     scale: float = 1
     late: bool = False
+    ceiling: float = np.inf
 
 
 def _whole_and_late(column: str, label: str) -> list[_Row]:
-    return [_Row(column, label, 100), _Row(column, label, 100, late=True)]
+    return [_Row(column, label, 100, late, ceiling=100) for late in (False, True)]
 
 
 _ACCURACY = _whole_and_late("accuracy", "Test accuracy, %")
@@ -128,7 +130,8 @@ def _curves(
     for position, row in enumerate(rows):
         start = (first + last) / 2 if row.late else first
         most_points = _MOST_LATE_POINTS if row.late else None
-        seen = []
+        means: list[float] = []
+        bands: list[float] = []
         for stack, lines in zip(axes, stacks.values(), strict=True):
             panel = stack[position]
             for name, runs in lines.items():
@@ -136,15 +139,12 @@ def _curves(
                 mean = mean * row.scale
                 marker = "o" if len(labels) == 1 else ""
                 panel.plot(labels, mean, marker=marker, markersize=3, **pens[name])
+                means += _heights_from(start, labels, mean)
                 if half is not None and len(lines) <= _MOST_BANDS:
                     band = mean - half * row.scale, mean + half * row.scale
                     panel.fill_between(labels, *band, color=pens[name]["color"], alpha=0.13, lw=0)
-                if len(labels) and labels[-1] >= start:
-                    seen += [mean[labels >= start], np.interp([start], labels, mean)]
-        # The range follows the means: with few runs, the bands would flatten them.
-        heights = np.concatenate([[], *seen])
-        heights = heights[np.isfinite(heights)]
-        limits = padded(heights.min(), heights.max()) if len(heights) else (0, 1)
+                    bands += [h for edge in band for h in _heights_from(start, labels, edge)]
+        limits = _height_limits(means, bands, row.ceiling)
         for stack in axes:
             panel = stack[position]
             if last > _LONG * start:
@@ -153,3 +153,20 @@ def _curves(
                 fix_ticks(panel.xaxis, [start, *decades])
             panel.set(xlim=(start, last) if last > start else padded(last, last), ylim=limits)
     return figure
+
+
+def _heights_from(start: float, labels: np.ndarray, heights: np.ndarray) -> list[float]:
+    if not len(labels) or labels[-1] < start:
+        return []
+    shown = np.append(heights[labels >= start], np.interp(start, labels, heights))
+    return list(shown[np.isfinite(shown)])
+
+
+def _height_limits(means: list[float], bands: list[float], ceiling: float) -> tuple[float, float]:
+    """Room for the bands too, but only so much: those of a few runs would flatten the means."""
+    if not means:
+        return 0, 1
+    low, high = min(means), max(means)
+    room = _BAND_ROOM * (high - low)
+    every = means + bands
+    return padded(max(min(every), low - room, 0), min(max(every), high + room, ceiling))
