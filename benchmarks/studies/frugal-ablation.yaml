@@ -1,5 +1,5 @@
 # What each part of the frugal recipe adds on MNIST, beside the thesis's recipe with no search.
-# Run the `frugal` preset afterwards with the same --out, and it goes on from these `frugal` cells.
+# With the same --out, this and the `frugal` preset share their `frugal` cells.
 datasets: [mnist]
 recipe:
   - frugal
@@ -8,12 +8,10 @@ recipe:
   - thesis
 models: [classical]
 functions: [random, margin]
-runs: 2
+runs: 5
 loop:
   budget: 100
   candidates: 10000
-report:
-  figures: false
 search:
   trials: 0
 timing:

@@ -14,7 +14,6 @@ loop:
 report:
   thresholds: [0.4, 0.5, 0.6]
 frugal:
-  effort: 16
   trusted_share: 0.9  # many guesses are wrong here; chosen on held-out training images
   weight_decay: 0.1
   pool_sample: 2000
