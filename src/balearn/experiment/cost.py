@@ -23,9 +23,9 @@ from balearn.training.images import Images
 from balearn.training.prediction import Predictor, Sampling
 from balearn.training.recipe import Labelled
 
-# Convergence cannot be measured in seconds. A round on MNIST takes 32 to 43 epochs on average. The
-# count for a trial is an assumption.
-EPOCHS_PER_ROUND, EPOCHS_PER_TRIAL = 35, 25
+# Convergence cannot be measured in seconds. On MNIST, a round takes 32 to 43 epochs on average,
+# and a search's trial 25 to 39.
+EPOCHS_PER_ROUND, EPOCHS_PER_TRIAL = 35, 30
 _JOB_START_SECONDS = 3
 _FEATURE_WIDTH = 768
 _MEASURE_SECONDS = 0.15
