@@ -5,6 +5,7 @@ recipe:
   - frugal
   - {name: no_self_training, base: frugal, self_training: false}
   - {name: no_augmentation, base: frugal, augment: none}
+  - {name: neither, base: frugal, augment: none, self_training: false}
   - thesis
 models: [classical]
 functions: [random, margin]
