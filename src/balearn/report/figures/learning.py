@@ -69,12 +69,14 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
             partial(_curves, by_model, pens.functions, rows),
         )
     rows = [_Row("aleatoric", "Aleatoric, nats"), _Row("epistemic", "Epistemic, nats")]
+    searched = any(s.winners and (s.dataset, s.recipe) == subject for s in study.searches)
+    steps = " A step can mark a change to the hyperparameters searched at another size." * searched
     yield Plot(
         "uncertainty",
         subject,
         f"Aleatoric and epistemic uncertainty: {grid.title}",
         "Means over the test set. Aleatoric is the mean entropy of the sampled predictions, and "
-        f"epistemic is their disagreement, which a model without a posterior lacks. {bands}",
+        f"epistemic is their disagreement, which a model without a posterior lacks. {bands}{steps}",
         partial(_curves, by_model, pens.functions, rows),
     )
 
