@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 from balearn.experiment import features
 from balearn.models import pretrained
-from balearn.models.pretrained import Encoder, fetch
+from balearn.models.pretrained import Encoder, fetch, revision
 from balearn.study.errors import DamagedFileError, InputError
 
 transformers = pytest.importorskip("transformers")
@@ -57,6 +57,49 @@ def test_features_are_the_models_own(trunks, name, monkeypatch):
 def test_grey_images_of_any_size_equal_their_colour_copies(trunks, name, size):
     encode, grey = Encoder(str(trunks / name), CPU), pixels(3, *size, 1)
     torch.testing.assert_close(encode(grey), encode(grey.repeat(1, 1, 1, 3)), atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"image_processor_type": "ViTImageProcessor"},
+        {"do_normalize": False, "image_mean": [0.5] * 3, "image_std": [0.5] * 3},
+        {"image_processor_type": "MobileViTImageProcessor", "do_center_crop": False},
+        {"image_processor_type": "EfficientNetImageProcessor", "include_top": True}
+        | {"image_mean": [0.1, 0.2, 0.3], "image_std": [0.4, 0.5, 0.6]},
+    ],
+    ids=["defaults", "unnormalised", "blue first", "normalised twice"],
+)
+def test_pixels_are_those_of_the_models_own_processor(trunks, tmp_path, monkeypatch, stated):
+    monkeypatch.setattr(pretrained, "has_native_bfloat16", lambda _: False)
+    folder, images = shutil.copytree(trunks / "vit", tmp_path / "vit"), pixels(2, 16, 16, 3)
+    size = {"size": {"height": 16, "width": 16}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(stated | size))
+    processor = transformers.AutoImageProcessor.from_pretrained(folder)
+    expected = processor(list(images.numpy()), return_tensors="pt").pixel_values
+    torch.testing.assert_close(Encoder(str(folder), CPU)._pixels(images), expected)
+    assert (revision(str(trunks / "vit")), revision(str(folder))) == (0, 1)
+
+
+def test_a_masked_autoencoder_sees_every_patch_and_repeats(tmp_path):
+    config = transformers.ViTMAEConfig(image_size=16, patch_size=8, **TINY)
+    transformers.ViTMAEModel(config).save_pretrained(tmp_path)
+    encode, images = Encoder(str(tmp_path), CPU), pixels(1, 16, 16, 3).repeat(5, 1, 1, 1)
+    for image, (top, left) in zip(images[1:], [(0, 0), (0, 8), (8, 0), (8, 8)], strict=True):
+        image[top : top + 8, left : left + 8] = 0
+    found = encode(images)
+    assert torch.equal(found, encode(images))
+    assert ((found[1:] - found[0]).abs().amax(dim=1) > 0.01).all()
+
+
+def test_shards_of_another_revision_are_redone(trunks, run_study, shapes, tmp_path, monkeypatch):
+    def encoded(revised):
+        monkeypatch.setattr(features, "revision", lambda _: revised)
+        run_study("study", shapes, trunk=str(trunks / "vit"))
+        shutil.rmtree(tmp_path / "study/work/features")
+        return next((tmp_path / "study").rglob("train-*.safetensors")).stat().st_mtime_ns
+
+    assert encoded(0) == encoded(0) != encoded(1)
 
 
 def test_features_are_computed_once_and_resume(trunks, run_study, shapes, tmp_path, monkeypatch):

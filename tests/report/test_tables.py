@@ -91,6 +91,15 @@ def test_labels_saved_are_a_bound_where_random_falls_short(worked):
     )
 
 
+@pytest.mark.parametrize("rounds", [3, 20])
+def test_a_recipes_saving_counts_validation_labels_at_any_budget(folder, rounds):
+    starts = {"thesis": [0.8, 0.8], "frugal": [0.5, 0.5]}  # 80% at 120 labels in all, and at 40
+    folder.simulate(recipes=tuple(starts), accuracy=lambda *c: starts[c[1]] + [0.8] * (rounds - 2))
+    row = one(written(folder, "labels_saved"), question="recipe", accuracy="0.8")
+    assert (row["counted"], float(row["labels_saved"])) == ("all_labels", 80)
+    assert "against thesis (validation included) | 80 (67%)" in text(folder, "labels_saved.md")
+
+
 def test_comparisons_use_the_area_under_the_curve(worked):
     areas = {name: np.array(runs) @ [0.5, 1, 1, 0.5] / 3 for name, runs in CURVES.items()}
     expected = stats.ttest_rel(areas["margin"], areas["random"])
@@ -146,6 +155,11 @@ def test_the_thesis_is_left_out_where_the_protocol_differs(worked, change):
     assert written(worked.edit_record(change), "beside_thesis") is None
     assert written(worked, "calibration")[0]["thesis_gap_pool"] == ""
     assert written(worked, "timing")[0]["thesis_v100_ms"] == ""
+
+
+def test_the_thesis_times_stand_only_beside_the_recipe_that_was_timed(folder):
+    row = written(folder.simulate(recipes=("frugal", "thesis")), "timing")[0]
+    assert (row["thesis_v100_ms"], row["trunk"]) == ("", "small")
 
 
 def test_the_slides_stand_beside_our_error_at_1000_labels(folder):

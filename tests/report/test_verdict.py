@@ -128,6 +128,7 @@ def test_a_recipes_gain_is_split_with_every_label_counted(folder):
     *per_recipe, untested, answer = verdict(study, "mnist")
     assert [a.scope for a in (*per_recipe, untested)] == ["frugal recipe", "thesis recipe", ""]
     assert answer.headline == "frugal beats the thesis recipe."
+    assert "At 120 to 160 labels, validation included, frugal with margin" in answer.details
     assert "+30.00 from the recipe and +5.00 from the choice of images" in answer.details
     frugal, thesis = (conditions(study, grid) for grid in study.grids)
     assert "Pretraining was used" in frugal
@@ -137,10 +138,19 @@ def test_a_recipes_gain_is_split_with_every_label_counted(folder):
     )
 
 
-def test_recipes_whose_totals_never_overlap_are_compared_on_training_labels(folder):
-    study = folder.simulate(recipes=("thesis", "frugal"), rounds=3).study
+@pytest.mark.parametrize("budget", [40, 120, 140])
+def test_recipes_whose_totals_hardly_overlap_are_compared_on_training_labels(folder, budget):
+    study = folder.simulate(recipes=("thesis", "frugal"), rounds=budget // 10 - 1).study
     (split,) = gain_splits(study, "mnist")
-    assert (split.axis, split.span) == ("n_train", (20, 40))
+    assert (split.axis, split.span) == ("n_train", (20, budget))
+    assert f"Range compared: 20 to {budget} training labels." in verdict(study, "mnist")[-1].details
+
+
+def test_an_undecided_leader_has_its_savings_with_a_caution(folder):
+    curves = {"random": [0.5, 0.6, 0.8], "margin": [0.5, 0.8, 0.8]}
+    folder.simulate(runs=1, accuracy=lambda *cell: curves[cell[3]])
+    details = verdict(folder.study, "mnist")[0].details
+    assert "Training labels saved by margin, perhaps by chance: 10 at 80%." in details
 
 
 def test_wins_are_counted_by_model_and_run_with_ties_as_halves(folder):

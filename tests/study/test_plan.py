@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from studies import SEARCH, plan_of
+from studies import SEARCH, plan_of, run_here
 
 from balearn.data.splits import balanced_split
+from balearn.report.folder import Study
 from balearn.study import environment, methods
+from balearn.study.errors import InputError
 from balearn.study.folder import StudyFolder
 from balearn.study.jobs import Subset
 from balearn.study.schedule import nearest_size, search_validation_size
@@ -81,6 +83,48 @@ def test_searches_that_no_round_reaches_get_a_notice(tmp_path):
     assert not plan_of(tmp_path, SEARCH, {"search.sizes": [30, 50]}).description["notices"]
     (notice,) = plan_of(tmp_path, SEARCH, {"search.sizes": [30, 200, 400]}).description["notices"]
     assert "searches at [200, 400]" in notice
+
+
+NO_DROPOUT = {"name": "plain", "base": "classical", "dropout_1": 0}
+
+
+@pytest.mark.parametrize(
+    ("models", "searched"),
+    [
+        (["ensemble"], ["ensemble"]),
+        ([NO_DROPOUT, "ensemble"], ["plain", "ensemble"]),
+        ([NO_DROPOUT, NO_DROPOUT | {"name": "twin"}, "classical"], ["plain", "classical"]),
+        (["classical", {"name": "mcdo", "dropout_1": 0.3}], ["classical", "mcdo"]),
+        (["classical", "mcdo"], ["mcdo"]),
+    ],
+)
+def test_each_search_is_reported_under_a_model_that_uses_it(tmp_path, models, searched):
+    search = {"search": {"trials": 1, "random_trials": 1, "sizes": [20]}, "loop": {"budget": 20}}
+    run_here(tmp_path / "out", search, {"models": models})
+    found = Study(tmp_path / "out").searches
+    assert [(search.model, len(search.trials[20])) for search in found] == [
+        (name, 1) for name in searched
+    ]
+
+
+def test_another_recipe_is_a_departure_from_the_thesis(tmp_path):
+    assert "recipe" not in plan_of(tmp_path).description["departures"]
+    departures = plan_of(tmp_path, {"recipe": "frugal"}).description["departures"]
+    assert departures["recipe"] == {"ours": ["frugal"], "thesis": ["thesis"]}
+
+
+def test_encoding_more_than_the_pool_gets_a_notice(tmp_path):
+    plan = plan_of(tmp_path, {"recipe": ["frugal", "thesis"], "trunk": "some/model"})
+    (notice,) = plan.description["notices"]
+    assert notice.startswith("thesis draws") and "data.pool_size" in notice
+
+
+@pytest.mark.parametrize(
+    ("trunk", "cause"), [("my/models/vti", "holds no config.json"), ("vit", "Hugging Face name")]
+)
+def test_a_wrong_trunk_says_what_was_looked_for(tmp_path, trunk, cause):
+    with pytest.raises(InputError, match=cause):
+        plan_of(tmp_path, {"trunk": trunk})
 
 
 def test_damaged_defaults_are_taken_from_the_plan(tmp_path):

@@ -7,7 +7,7 @@ import torch
 
 from balearn.data.prepared import load_prepared
 from balearn.data.splits import measured_indices, pool_indices
-from balearn.models.pretrained import Encoder
+from balearn.models.pretrained import Encoder, revision
 from balearn.study.arrays import read_arrays, write_arrays
 from balearn.study.errors import DamagedFileError
 from balearn.study.jobs import FeaturesJob
@@ -33,13 +33,14 @@ def compute_features(
         for start in range(0, len(indices), SHARD)
     ]
     remove_partial_files(shards)
-    left = [shard for shard in work if not _is_kept(shard[0], shard[2], progress)]
+    revised = revision(job.trunk)
+    left = [shard for shard in work if not _is_kept(shard[0], shard[2], revised, progress)]
     progress.begin(len(work) - len(left), len(work))
     if left:
         encode = Encoder(job.trunk, device)
         for done, (path, split, indices) in enumerate(left, len(work) - len(left) + 1):
             features = encode(torch.from_numpy(images[split][indices])).numpy()
-            write_arrays(path, {}, {"indices": indices, "features": features})
+            write_arrays(path, {"revision": revised}, {"indices": indices, "features": features})
             progress.advance(done)
     arrays = {}
     for split, indices in wanted.items():
@@ -62,9 +63,12 @@ def load_features(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return spread("train"), spread("test")
 
 
-def _is_kept(path: Path, indices: np.ndarray, progress: Progress) -> bool:
+def _is_kept(path: Path, indices: np.ndarray, revised: int, progress: Progress) -> bool:
+    if not path.exists():
+        return False
     try:
-        return path.exists() and np.array_equal(read_arrays(path)[1]["indices"], indices)
+        record, arrays = read_arrays(path)
+        return record.get("revision", 0) == revised and np.array_equal(arrays["indices"], indices)
     except DamagedFileError as error:
         progress.notify(f"{error}; computing it again")
         return False

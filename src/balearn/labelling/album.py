@@ -19,7 +19,7 @@ from balearn.data.images import UnreadableImageError, decode
 from balearn.data.wording import some_of
 from balearn.labelling.array_cache import ArrayCache
 from balearn.labelling.options import Options
-from balearn.models.pretrained import Encoder, fetch
+from balearn.models.pretrained import Encoder, fetch, revision
 from balearn.study.choices import TrunkChoice
 from balearn.study.errors import InputError
 from balearn.study.methods import find_model
@@ -73,7 +73,10 @@ def open_album(folder: Path, names: Sequence[str], options: Options, device: tor
     convert = (
         (lambda pixels: encoder()(torch.from_numpy(pixels)).numpy()) if trunk.pretrained else None
     )
-    store = ArrayCache([shape, trunk.identity if trunk.pretrained else None])
+    kind = [shape, trunk.identity if trunk.pretrained else None]
+    if trunk.pretrained and (revised := revision(trunk.name)):
+        kind.append(revised)
+    store = ArrayCache(kind)
     files = {content: name for name, content in reversed(hashes.items())}
     values, pictures, failed = _load(folder, files, shape, store, convert)
     unreadable |= {name: failed[content] for name, content in hashes.items() if content in failed}

@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from balearn.models.precision import has_native_bfloat16
+from balearn.models.preprocessing import input_size, is_plain, recolouring
 from balearn.study.errors import InputError
 
 _INDEX = "model.safetensors.index.json"
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_PREPROCESSING = "preprocessor_config.json"
+_MASKING = "vit_mae"  # it hides and shuffles patches at random, even when it is not training
 _CPU_BATCH, _GPU_BATCH = 8, 128
 
 
@@ -31,6 +33,13 @@ def fetch(name: str) -> Path:
     return folder
 
 
+def revision(name: str) -> int:
+    """Of how this trunk is applied. Features of different revisions must not be mixed."""
+    folder = fetch(name)
+    masks = _read(folder / "config.json").get("model_type") == _MASKING
+    return int(masks or not is_plain(_read(folder / _PREPROCESSING)))
+
+
 def _is_complete(folder: Path) -> bool:
     weights = set(_read(folder / _INDEX).get("weight_map", {}).values()) or {"model.safetensors"}
     return all((folder / file).is_file() for file in ["config.json", *weights])
@@ -43,7 +52,7 @@ def _cached(name: str) -> Path | None:
         if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
             folder = Path(config).parent
             # None: it may exist, and was never fetched.
-            asked = try_to_load_from_cache(name, "preprocessor_config.json") is not None
+            asked = try_to_load_from_cache(name, _PREPROCESSING) is not None
             return folder if asked and _is_complete(folder) else None
     return None
 
@@ -59,14 +68,14 @@ def _download(name: str) -> Path:
 
     try:
         folder = Path(hf_hub_download(name, "config.json")).parent
-        optional("preprocessor_config.json")
+        optional(_PREPROCESSING)
         if not optional("model.safetensors") and (index := optional(_INDEX)):
             for shard in sorted(set(_read(index)["weight_map"].values())):
                 hf_hub_download(name, shard)
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise InputError(
-            f"trunk {name} is not in the Hugging Face cache and could not be downloaded "
-            f"({_first_line(error)}). Check the name, or give the folder of a saved model"
+            f"trunk {name} is no existing folder, is not in the Hugging Face cache, and could not "
+            f"be downloaded ({_first_line(error)}). Check the name or the path"
         ) from error
     return folder
 
@@ -86,16 +95,13 @@ class Encoder:
         self.has_class_token = any(
             key.endswith(("cls_token", "class_embedding")) for key in model.state_dict()
         )
-        expected = _read(folder / "preprocessor_config.json")
-        self.size = _input_size(expected, getattr(model.config, "image_size", None))
+        stated = _read(folder / _PREPROCESSING)
+        self.size = input_size(stated, getattr(model.config, "image_size", None))
         self.channels = getattr(model.config, "num_channels", 3)
-        self.mean, self.std = (
-            torch.tensor(values, device=device).view(-1, 1, 1)[: self.channels]
-            for values in (
-                expected.get("image_mean") or _IMAGENET_MEAN,
-                expected.get("image_std") or _IMAGENET_STD,
-            )
-        )
+        self.recolour = recolouring(folder, stated, self.channels, device)
+        self.masks = model.config.model_type == _MASKING
+        if self.masks:
+            model.config.mask_ratio = 0.0
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
@@ -109,12 +115,17 @@ class Encoder:
             pixels = functional.interpolate(pixels, self.size, mode="bicubic", antialias=shrinks)
         if pixels.shape[1] != self.channels:
             pixels = pixels.mean(dim=1, keepdim=True).expand(-1, self.channels, -1, -1)
-        return ((pixels.clamp(0, 1) - self.mean) / self.std).to(self.dtype)
+        return self.recolour(pixels.clamp(0, 1)).to(self.dtype)
 
     def _features(self, pixels: Tensor) -> Tensor:
+        inputs = {"pixel_values": pixels}
+        if self.masks:
+            patches = self.model.embeddings.patch_embeddings.num_patches
+            order = torch.arange(patches, device=self.device)
+            inputs["noise"] = order.expand(len(pixels), -1)
         try:
             # Not the pooler's output: a classifier's checkpoint leaves that layer random.
-            hidden = self.model(pixel_values=pixels).last_hidden_state.float()
+            hidden = self.model(**inputs).last_hidden_state.float()
         except (AttributeError, TypeError, ValueError) as error:
             message = f"trunk {self.name} cannot turn images into features: {_first_line(error)}"
             raise InputError(message) from error
@@ -151,14 +162,6 @@ def _load(name: str, folder: Path) -> nn.Module:
     if model.main_input_name != "pixel_values":
         raise InputError(f"trunk {name} is not a model of images")
     return model
-
-
-def _input_size(expected: dict[str, Any], fallback: Any) -> tuple[int, int]:
-    crop = expected.get("crop_size") if expected.get("do_center_crop", True) else None
-    size = crop or expected.get("size") or fallback or 224
-    if isinstance(size, dict):
-        size = [size.get(key) or size.get("shortest_edge") or 224 for key in ("height", "width")]
-    return (size, size) if isinstance(size, int) else (size[0], size[1])
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -19,6 +19,8 @@ from balearn.report.statistics import ALPHA, Estimate, estimate, holm, runs_need
 Question = Literal["function", "model", "recipe"]
 Match = tuple[int, Curve, Curve]  # a run, the candidate's curve in it, and the baseline's
 
+_LEAST_OVERLAP = 0.25  # of the range of training labels
+
 
 @dataclass(frozen=True)
 class Saving:
@@ -39,16 +41,21 @@ class Comparison:
     span: Span
     gain: Estimate
 
+    @property
+    def saving_axis(self) -> str:
+        """A saving needs no common range, so that of a recipe always counts validation labels."""
+        return "n_labels" if self.question == "recipe" else self.axis
+
     def saving(self, threshold: float) -> Saving | None:
         """The labels saved, if the candidate reaches `threshold` in every run."""
-        counts, at_least = [], False
+        counts, at_least, axis = [], False, self.saving_axis
         for run, ours, theirs in self.matches:
-            needed = labels_to_reach(ours, threshold, self.axis)
-            usual = labels_to_reach(theirs, threshold, self.axis)
+            needed = labels_to_reach(ours, threshold, axis)
+            usual = labels_to_reach(theirs, threshold, axis)
             if needed is None:
                 return None
             at_least |= usual is None
-            counts.append((run, needed, theirs[self.axis][-1] if usual is None else usual))
+            counts.append((run, needed, theirs[axis][-1] if usual is None else usual))
         candidate = np.mean(_by_run([(run, count) for run, count, _ in counts]))
         baseline = np.mean(_by_run([(run, count) for run, _, count in counts]))
         return Saving(float(baseline - candidate), float(1 - candidate / baseline), at_least)
@@ -189,11 +196,11 @@ def _span(matches: list[Match], axis: str) -> Span | None:
 
 
 def _recipe_span(matches: list[Match]) -> tuple[str, Span] | None:
-    """Recipes differ in validation labels, so count those too wherever the ranges then overlap."""
-    for axis in ("n_labels", "n_train"):
-        if span := _span(matches, axis):
-            return axis, span
-    return None
+    """Recipes differ in validation labels, so count those too, unless little then overlaps."""
+    total, training = _span(matches, "n_labels"), _span(matches, "n_train")
+    if total and (not training or np.ptp(total) >= _LEAST_OVERLAP * np.ptp(training)):
+        return "n_labels", total
+    return ("n_train", training) if training else None
 
 
 def _gain(study: Study, grid: Grid, matches: list[Match], span: Span, axis: str) -> Estimate:

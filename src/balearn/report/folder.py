@@ -12,6 +12,7 @@ import pandas as pd
 
 from balearn.data.prepared import Prepared, load_prepared
 from balearn.study.errors import InputError
+from balearn.study.methods import find_model
 from balearn.study.storage import read_json, read_table
 
 KEYS = ["dataset", "recipe", "model", "function", "run"]
@@ -100,10 +101,9 @@ class Study:
     @cached_property
     def searches(self) -> list[Search]:
         trials = self._read("trials").sort_values(["size", "trial"])
-        if self.classical is not None:
-            # classical borrows mcdo's search, even in a study without mcdo.
-            models = trials["model"].astype(object)
-            trials["model"] = models.where(models.isin(list(self.models)), self.classical)
+        stored = set(trials["model"])
+        borrowers = {name: self._borrower(name, stored) for name in stored - set(self.models)}
+        trials["model"] = trials["model"].astype(object).replace(borrowers)
         found = dict(list(trials.groupby(KEYS[:3], observed=True)))
         return [
             Search(
@@ -115,6 +115,16 @@ class Study:
             for key in product(self.datasets, self.recipes, self.models)
             if key in found
         ]
+
+    def _borrower(self, lender: str, stored: set[str]) -> str:
+        """Who uses the search of a model that is not in the study, as classical does mcdo's."""
+        spaces = {
+            name: len(model["space"])
+            for name, model in self.models.items()
+            if name not in stored and find_model(model["base"]).searched_as == lender
+        }
+        # A variant that fixes a hyperparameter has a smaller space, and another search.
+        return max(spaces, key=spaces.__getitem__, default=lender)
 
     def _title(self, dataset: str, recipe: str) -> str:
         return dataset if len(self.recipes) == 1 else f"{dataset}, {recipe} recipe"

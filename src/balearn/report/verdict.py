@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from balearn.report.comparisons import Finding, GainSplit, findings, gain_splits
+from balearn.report.comparisons import Comparison, Finding, GainSplit, findings, gain_splits
 from balearn.report.folder import Grid, Study
 from balearn.report.statistics import MOST_RUNS
-from balearn.report.wording import interval, level, listing, plural, points, whole
+from balearn.report.wording import interval, label_range, level, listing, plural, points, whole
 
-_SAVED = {"n_train": "Training labels saved", "n_labels": "Labels saved, validation included"}
+_SAVED = {"n_train": "Training labels saved", "n_labels": "Labels saved (validation included)"}
 _MOST_THRESHOLDS = 4  # the highest ones; the table has them all
 
 
@@ -55,13 +55,15 @@ def _models(study: Study, scope: str, found: list[Finding]) -> Answer:
 
 def _recipes(found: list[Finding], splits: list[GainSplit]) -> Answer:
     headline = _outcomes(found, f"the {found[0].comparison.baseline} recipe")
-    details = [_details(found)]
+    ranges = dict.fromkeys(label_range(f.comparison.span, f.comparison.axis) for f in found)
+    details = [f"Range compared: {'; '.join(ranges)}.", _details(found)]
     if splits:
         best = max(splits, key=lambda split: split.total.mean)
         details.append(
-            f"{best.grid.recipe} with {best.function} differs from {best.baseline} with random "
-            f"choice by {points(best.total.mean)} points: {points(best.from_recipe.mean)} from the "
-            f"recipe and {points(best.from_choice.mean)} from the choice of images."
+            f"At {label_range(best.span, best.axis)}, {best.grid.recipe} with {best.function} "
+            f"differs from {best.baseline} with random choice by {points(best.total.mean)} points: "
+            f"{points(best.from_recipe.mean)} from the recipe and "
+            f"{points(best.from_choice.mean)} from the choice of images."
         )
     return Answer("Does the recipe matter?", "", headline, " ".join(filter(None, details)))
 
@@ -91,16 +93,23 @@ def _details(found: list[Finding]) -> str:
             f"{best.candidate} gains {'most, ' * (len(winners) > 1)}{points(best.gain.mean)[1:]} "
             f"points of mean accuracy (95% interval {interval(best.gain, points)})."
         )
-        savings = [
-            f"{'at least ' * saving.at_least}{whole(saving.labels)} at {level(threshold)}"
-            for threshold in best.grid.thresholds
-            if (saving := best.saving(threshold)) and (saving.labels > 0 or not saving.at_least)
-        ][-_MOST_THRESHOLDS:]
-        if savings:
-            sentences.append(f"{_SAVED[best.axis]}: {listing(savings)}.")
+        sentences.append(_savings(best))
     if unsure := [finding for finding in found if finding.outcome == "cannot tell"]:
-        sentences += [_seen(unsure), _what_would_settle(unsure)]
-    return " ".join(sentences)
+        sentences.append(_seen(unsure))
+        leader = max((finding.comparison for finding in unsure), key=lambda c: c.gain.mean)
+        if not winners and leader.gain.mean > 0:
+            sentences.append(_savings(leader, f" by {leader.candidate}, perhaps by chance"))
+        sentences.append(_what_would_settle(unsure))
+    return " ".join(filter(None, sentences))
+
+
+def _savings(comparison: Comparison, remark: str = "") -> str:
+    savings = [
+        f"{'at least ' * saving.at_least}{whole(saving.labels)} at {level(threshold)}"
+        for threshold in comparison.grid.thresholds
+        if (saving := comparison.saving(threshold)) and (saving.labels > 0 or not saving.at_least)
+    ][-_MOST_THRESHOLDS:]
+    return f"{_SAVED[comparison.saving_axis]}{remark}: {listing(savings)}." if savings else ""
 
 
 def _seen(unsure: list[Finding]) -> str:

@@ -110,11 +110,14 @@ class Chooser:
         local = self.folder / Path(name).expanduser()
         if (local / "config.json").is_file():
             return TrunkChoice(str(local.resolve()), _model_fingerprint(local), pretrained=True)
-        if local.is_dir() or name.startswith((".", "/", "~")):
+        if local.is_dir() or name.startswith((".", "/", "~")) or name.count("/") > 1:
             raise InputError(f"trunk {name}: {local} holds no config.json of a pretrained model")
         if name.count("/") == 1:
             return TrunkChoice(name, name, pretrained=True)
-        raise InputError(unknown_name("trunk", name, TRUNKS))
+        raise InputError(
+            f"{unknown_name('trunk', name, TRUNKS)}\n"
+            "A pretrained trunk is a Hugging Face name (owner/model) or a saved model's folder."
+        )
 
     def _choice(
         self, name: str, topic: str, method: Method, fixed: Mapping[str, int | float] | None = None

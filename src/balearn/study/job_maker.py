@@ -55,7 +55,9 @@ class JobMaker:
         if borrowed := find_model(model.method.base).searched_as:
             lender = self.chooser.model(borrowed)
             identity = [*lender.identity[:2], model.fixed, *lender.identity[3:]]
-            name = model.name if model.fixed else lender.name
+            others = map(self.chooser.model, self.settings.models)
+            taken = any(m.name == lender.name and m.identity != identity for m in others)
+            name = model.name if model.fixed or taken else lender.name
             model = replace(lender, name=name, identity=identity, fixed=model.fixed)
         searched = [key for key in find_model(model.method.base).space if key not in model.fixed]
         setup, identity = self._setup(model, _BETWEEN_ROUNDS)
@@ -128,7 +130,7 @@ class JobMaker:
     def _features(self) -> str:
         protocol, trunk = self.protocol, self.protocol.trunk
         subset = protocol.subset
-        if RECIPES[protocol.recipe.method.base].start is None:
+        if protocol.starts_balanced:
             # Balanced draws come from the whole training set, not just the pool.
             subset = subset.model_copy(update={"pool_size": None})
         fetched = self._add(

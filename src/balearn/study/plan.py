@@ -21,7 +21,7 @@ from balearn.study.settings import Settings
 
 MAX_CELLS = 20_000
 PRETRAINED_SIDE, SCRATCH_SIDE = 224, 64
-_PROTOCOL_SETTINGS = ("runs", "trunk", "precision", "data.", "loop.", "search.", "thesis.")
+_PROTOCOL_KEYS = ("recipe", "runs", "trunk", "precision", "data.", "loop.", "search.", "thesis.")
 
 
 def make_plan(
@@ -98,6 +98,12 @@ class _Grid:
         maker = JobMaker(self.chooser, protocol, self.jobs)
         dataset, recipe = protocol.dataset.name, protocol.recipe.name
         self._note_idle_searches(protocol)
+        if protocol.trunk.pretrained and protocol.subset.pool_size and protocol.starts_balanced:
+            notice = (
+                f"{recipe} draws its balanced sets from the whole training set, so the trunk "
+                "encodes all of it, whatever data.pool_size is."
+            )
+            self.notices[notice] = None
         for model in models:
             if ignores_kl_schedule(protocol.recipe.method, model.method):
                 self.notices[f"{recipe} has no epochs, so it ignores kl_schedule."] = None
@@ -203,5 +209,5 @@ def _departures(settings: Settings) -> dict[str, Any]:
     return {
         key: {"ours": value, "thesis": thesis[key]}
         for key, value in ours.items()
-        if key.startswith(_PROTOCOL_SETTINGS) and value != thesis[key]
+        if key.startswith(_PROTOCOL_KEYS) and value != thesis[key]
     }

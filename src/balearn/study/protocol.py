@@ -23,6 +23,10 @@ class Protocol:
     test_size: int
     search_sizes: dict[int, int]  # training size -> validation size
 
+    @property
+    def starts_balanced(self) -> bool:
+        return RECIPES[self.recipe.method.base].start is None
+
 
 def make_protocol(chooser: Chooser, dataset: DatasetInfo, recipe: Choice) -> Protocol:
     settings, data = chooser.settings, chooser.settings.data

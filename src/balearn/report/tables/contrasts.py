@@ -59,15 +59,16 @@ def labels_saved(study: Study) -> Table:
     table = Table(
         "labels_saved",
         "Labels saved",
-        "How many fewer labels than the baseline reach each accuracy, on average, and that as a "
-        f"share of the baseline's. {_SAVED}",
+        "How many fewer training labels than the baseline reach each accuracy, on average, and "
+        f"that as a share of the baseline's. {_SAVED}",
         [*_SIDES, "counted", *_SAVING],
     )
     for grid, group in _findings_by_grid(study):
         header = ["Comparison", *map(level, grid.thresholds)]
         block = table.block(grid.dataset, grid.title, header, 1)
         for c in (finding.comparison for finding in group):
-            block.add(_title(c), *_savings(table, c, *_sides(c), _COUNTED[c.axis]))
+            title = Entry(_title(c), "validation included" if c.saving_axis == "n_labels" else "")
+            block.add(title, *_savings(table, c, *_sides(c), _COUNTED[c.saving_axis]))
     return table
 
 

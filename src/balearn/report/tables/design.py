@@ -16,7 +16,8 @@ def datasets(study: Study) -> Table:
     table = Table(
         "datasets",
         "Datasets",
-        "Images are height × width × channels, as the networks see them.",
+        "Images are height × width × channels, as stored for the first recipe. A pretrained trunk "
+        "resizes them to its own input.",
         ["dataset", "height", "width", "channels", "classes", "training_images", "test_images"],
     )
     block = table.block(None, "", ["Dataset", "Image", "Classes", "Training", "Test"], 1)
@@ -103,15 +104,18 @@ def timing(study: Study) -> Table:
     table = Table(
         "timing",
         "Time per batch",
-        "Milliseconds, mean ± deviation over the batches. The thesis's times, where they apply, "
-        "were taken on a Tesla V100.",
-        [*columns, "thesis_v100_ms"],
+        "Milliseconds, mean ± deviation over the batches, under the study's first recipe. The "
+        "thesis's times, where they apply, were taken on a Tesla V100.",
+        [*columns, "thesis_v100_ms", "trunk"],
     )
+    timed = next(iter(study.recipes))
     measured = {(r["dataset"], r["model"], r["task"]): r for r in study.timing.to_dict("records")}
     for dataset in study.datasets:
-        header = ["Model", "Device", "Batches", *_TASKS.values()]
-        block = table.block(dataset, dataset, header, 2)
-        sources = {published.source(study, grid, "thesis") for grid in study.grids_of(dataset)}
+        header = ["Model", "Trunk", "Device", "Batches", *_TASKS.values()]
+        block = table.block(dataset, dataset, header, 3)
+        trunk = study.protocols[dataset, timed]["trunk"]
+        grids = (grid for grid in study.grids_of(dataset) if grid.recipe == timed)
+        sources = {published.source(study, grid, "thesis") for grid in grids}
         thesis = {
             row["model"]: row
             for row in published.read("thesis-timing-v100-ms")
@@ -122,9 +126,9 @@ def timing(study: Study) -> Table:
             theirs = thesis.get(published.name_of(study, "models", model) or "", {})
             entries = dict.fromkeys(_TASKS, NOTHING)
             for task, row in rows.items():
-                table.record(*map(row.get, columns), float(theirs[task]) if theirs else None)
+                table.record(*map(row.get, columns), float(theirs[task]) if theirs else None, trunk)
                 text = f"{row['mean_ms']:,.2f} ± {row['std_ms']:,.2f}"
                 entries[task] = Entry(text, f"thesis {theirs[task]}" if theirs else "")
             if first := next(iter(rows.values()), None):
-                block.add(model, first["device"], whole(first["batches"]), *entries.values())
+                block.add(model, trunk, first["device"], whole(first["batches"]), *entries.values())
     return table
