@@ -29,6 +29,14 @@ def test_a_learning_curve_is_the_mean_with_its_late_half_enlarged(folder):
     assert late.get_ylim() == pytest.approx((79.4, 92.6))  # the bands reach 80 and 92
 
 
+def test_a_recipe_that_ends_early_stays_in_the_enlarged_row(folder):
+    curves = {"frugal": np.array([0.9, 0.95, 0.99]), "thesis": np.array([0.1, 0.7, 0.8])}
+    study = folder.simulate(recipes=tuple(curves), runs=1, accuracy=lambda *c: curves[c[1]]).study
+    late = drawn(learning.recipe_plots(study, "mnist", Pens.of(study)), "recipes").axes[-1]
+    assert late.get_xlim() == (30, 140)  # the thesis's 100 validation labels shift its curve
+    assert late.get_ylim() == pytest.approx(padded(70, 99))
+
+
 def test_a_wide_band_does_not_flatten_the_mean_or_pass_100(folder):
     folder.simulate(runs=3, accuracy=lambda *c: np.array([0.5, 0.58, 0.78]) + 0.1 * c[4])
     study = folder.study

@@ -114,7 +114,7 @@ def _about_bands(grids: list[Grid]) -> str:
 def _about_late_row(grids: list[Grid]) -> str:
     rounds = (len(c["round"]) for g in grids for runs in g.pairs.values() for c in runs.values())
     averaged = ", with neighbouring rounds averaged" * (max(rounds) > _MOST_LATE_POINTS)
-    return f"The lower row enlarges the second half{averaged}."
+    return f"The lower row enlarges the second half of each curve{averaged}."
 
 
 def _curves(
@@ -127,10 +127,10 @@ def _curves(
     legend = {name: pen for name, pen in pens.items() if name in drawn}
     x_label = "Training labels" if axis == "n_train" else "All labels"
     figure, axes = panels(list(stacks), [row.label for row in rows], x_label, legend)
-    every = [c[axis] for lines in stacks.values() for runs in lines.values() for c in runs.values()]
-    first, last = min(labels[0] for labels in every), max(labels[-1] for labels in every)
+    every = [runs for lines in stacks.values() for runs in lines.values()]
+    last = max(_span(runs, axis, late=False)[1] for runs in every)
     for position, row in enumerate(rows):
-        start = (first + last) / 2 if row.late else first
+        start = min(_span(runs, axis, row.late)[0] for runs in every)
         most_points = _MOST_LATE_POINTS if row.late else None
         means: list[float] = []
         bands: list[float] = []
@@ -141,11 +141,12 @@ def _curves(
                 mean = mean * row.scale
                 marker = "o" if len(labels) == 1 else ""
                 panel.plot(labels, mean, marker=marker, markersize=3, **pens[name])
-                means += _heights_from(start, labels, mean)
+                own_start, _ = _span(runs, axis, row.late)
+                means += _heights_from(own_start, labels, mean)
                 if half is not None and len(lines) <= _MOST_BANDS:
                     band = mean - half * row.scale, mean + half * row.scale
                     panel.fill_between(labels, *band, color=pens[name]["color"], alpha=0.13, lw=0)
-                    bands += [h for edge in band for h in _heights_from(start, labels, edge)]
+                    bands += [h for edge in band for h in _heights_from(own_start, labels, edge)]
         limits = _height_limits(means, bands, row.ceiling)
         for stack in axes:
             panel = stack[position]
@@ -155,6 +156,13 @@ def _curves(
                 fix_ticks(panel.xaxis, [start, *decades])
             panel.set(xlim=(start, last) if last > start else padded(last, last), ylim=limits)
     return figure
+
+
+def _span(runs: Runs, axis: str, late: bool) -> tuple[float, float]:
+    """The labels of one curve, or of its second half: recipes end at different counts."""
+    first = min(cell[axis][0] for cell in runs.values())
+    last = max(cell[axis][-1] for cell in runs.values())
+    return (first + last) / 2 if late else first, last
 
 
 def _heights_from(start: float, labels: np.ndarray, heights: np.ndarray) -> list[float]:
