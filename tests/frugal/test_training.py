@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from balearn.models.bayes_by_backprop import INITIAL_RHO
+from balearn.models.small_trunk import small
 from balearn.study.errors import DivergedError
 from balearn.study.methods import MODELS
 from balearn.training.frugal import draw
@@ -37,6 +38,17 @@ def test_any_image_size_trains(make_lesson, shape, reduced):
     (trained,) = train_members("frugal", lesson)
     logits = trained.network.eval()(lesson.images.take(lesson.pool))
     assert logits.shape == (3, 2) and logits.isfinite().all()
+
+
+@pytest.mark.parametrize("height", [1, 17, 41, 300])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_small_trunk_strides_sideways_unless_one_column_is_left(channels, height):
+    for width in range(1, 20):
+        maps = torch.zeros(2, channels, height, width)
+        for layer in small((channels, height, width)):
+            if isinstance(layer, torch.nn.Conv2d) and layer.stride[0] == 2:
+                assert layer.stride[1] == min(maps.shape[3], 2)
+            maps = layer(maps)
 
 
 @pytest.mark.parametrize("model", MODELS)
