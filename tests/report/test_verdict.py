@@ -153,6 +153,13 @@ def test_an_undecided_leader_has_its_savings_with_a_caution(folder):
     assert "Training labels saved by margin, perhaps by chance: 10 at 80%." in details
 
 
+def test_an_undecided_leader_that_saves_next_to_nothing_has_no_savings(folder):
+    curves = {"random": [0.5, 0.6, 0.8], "margin": [0.5, 0.7, 0.8]}
+    folder.simulate(runs=1, accuracy=lambda *cell: curves[cell[3]])
+    details = verdict(folder.study, "mnist")[0].details
+    assert "The undecided gain is +5.00 points." in details and "saved" not in details
+
+
 def test_wins_are_counted_by_model_and_run_with_ties_as_halves(folder):
     heights = {"random": [0.5, 0.5, 0.5, 0.5], "margin": [0.6, 0.6, 0.5, 0.4]}
     folder.simulate(runs=4, accuracy=lambda *cell: [heights[cell[3]][cell[4]]] * 2)
