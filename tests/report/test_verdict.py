@@ -160,6 +160,12 @@ def test_an_undecided_leader_that_saves_next_to_nothing_has_no_savings(folder):
     assert "The undecided gain is +5.00 points." in details and "saved" not in details
 
 
+def test_thresholds_that_both_reach_at_once_are_left_out_of_the_savings(folder):
+    curves = {"random": [0.86, 0.87, 0.9], "margin": [0.86, 0.9, 0.9]}
+    folder.simulate(runs=5, accuracy=lambda *cell: curves[cell[3]])
+    assert "Training labels saved: 10 at 90%." in verdict(folder.study, "mnist")[0].details
+
+
 def test_wins_are_counted_by_model_and_run_with_ties_as_halves(folder):
     heights = {"random": [0.5, 0.5, 0.5, 0.5], "margin": [0.6, 0.6, 0.5, 0.4]}
     folder.simulate(runs=4, accuracy=lambda *cell: [heights[cell[3]][cell[4]]] * 2)

@@ -9,7 +9,7 @@ from balearn.report.wording import interval, label_range, level, listing, plural
 
 _SAVED = {"n_train": "Training labels saved", "n_labels": "Labels saved (validation included)"}
 _MOST_THRESHOLDS = 4  # the highest ones; the table has them all
-_LEAST_UNDECIDED_SHARE = 0.05  # of the labels; a smaller saving that may be chance is only clutter
+_LEAST_SHARE = 0.05  # of the baseline's labels; a smaller saving or loss is left to the table
 
 
 @dataclass(frozen=True)
@@ -98,22 +98,19 @@ def _details(found: list[Finding]) -> str:
     if unsure := [finding for finding in found if finding.outcome == "cannot tell"]:
         sentences.append(_seen(unsure))
         leader = max((finding.comparison for finding in unsure), key=lambda c: c.gain.mean)
-        if not winners and leader.gain.mean > 0 and _saves_much(leader):
+        if not winners and leader.gain.mean > 0:
             sentences.append(_savings(leader, f" by {leader.candidate}, perhaps by chance"))
         sentences.append(_what_would_settle(unsure))
     return " ".join(filter(None, sentences))
-
-
-def _saves_much(comparison: Comparison) -> bool:
-    savings = filter(None, map(comparison.saving, comparison.grid.thresholds))
-    return any(saving.share >= _LEAST_UNDECIDED_SHARE for saving in savings)
 
 
 def _savings(comparison: Comparison, remark: str = "") -> str:
     savings = [
         f"{'at least ' * saving.at_least}{whole(saving.labels)} at {level(threshold)}"
         for threshold in comparison.grid.thresholds
-        if (saving := comparison.saving(threshold)) and (saving.labels > 0 or not saving.at_least)
+        if (saving := comparison.saving(threshold))
+        and abs(saving.share) >= _LEAST_SHARE
+        and (saving.labels > 0 or not saving.at_least)
     ][-_MOST_THRESHOLDS:]
     return f"{_SAVED[comparison.saving_axis]}{remark}: {listing(savings)}." if savings else ""
 
