@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from balearn.cli.pipeline import Pipeline
+from balearn.study.launch.pipeline import Pipeline
 
 
 configfile: Path(workflow.basedir, "config.yaml")

@@ -9,16 +9,16 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from balearn.cli.pipeline import plan_study
 from balearn.data.prepare import prepare
 from balearn.data.splits import balanced_split
-from balearn.experiment.acquire import Acquirer
-from balearn.experiment.materials import Materials
+from balearn.kernels.device import choose_device, synchronise
+from balearn.learner.acquirer import Acquirer
+from balearn.models.prediction import Predictor
+from balearn.models.task import train_members
+from balearn.settings.functions import resolve_function
 from balearn.study.folder import StudyFolder
-from balearn.study.functions import resolve_function
-from balearn.training.device import choose_device, synchronise
-from balearn.training.prediction import Predictor
-from balearn.training.recipe import train_members
+from balearn.study.jobs.data import JobData
+from balearn.study.launch.pipeline import plan_study
 
 SAMPLES, POOL, REPEATS = 40, 60_000, 3
 DEVICE = choose_device()
@@ -38,19 +38,19 @@ def plan(**settings):
 @cache
 def materials(model="mcdo"):
     made = plan(models=[model])
-    return Materials.open(made.jobs[made.cells[0].job].setup, FOLDER.root, DEVICE)
+    return JobData.open(made.jobs[made.cells[0].job].setup, FOLDER.root, DEVICE)
 
 
-def lesson(labels, model="mcdo", **options):
+def task(labels, model="mcdo", **options):
     data = materials(model)
     split = balanced_split(data.labels, data.setup.subset, labels, 100, 0)
-    made = data.lesson(split.train, split.validation, split.pool, data.setup.hyperparameters, 0, 0)
+    made = data.task(split.train, split.validation, split.pool, data.setup.hyperparameters, 0, 0)
     return replace(made, options=made.options | options)
 
 
 @cache
 def trained(labels=200, model="mcdo"):
-    return train_members("thesis", lesson(labels, model))[0].network
+    return train_members("thesis", task(labels, model))[0].network
 
 
 def pool():

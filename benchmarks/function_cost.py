@@ -18,7 +18,7 @@ import torch
 
 import balearn
 from balearn.acquisition.batchbald import TooFewSamplesWarning
-from balearn.study.functions import FUNCTIONS
+from balearn.settings.functions import FUNCTIONS
 
 
 def _megabytes(field):

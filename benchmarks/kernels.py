@@ -9,13 +9,13 @@ import torch
 from bench import DEVICE, REPEATS, seconds
 from torch import nn
 
-from balearn.acquisition.kernels import linear
-from balearn.models.masked_products import MASKS_TOGETHER, sharing_pays
-from balearn.study.methods import TRUNKS
+from balearn.kernels.masked_products import MASKS_TOGETHER, sharing_pays
+from balearn.kernels.products import linear
+from balearn.models.inputs import Images
+from balearn.models.prediction import Predictor
+from balearn.models.task import Labelled
+from balearn.settings.methods import TRUNKS
 from balearn.training.convergence import make_epochs
-from balearn.training.images import Images
-from balearn.training.prediction import Predictor
-from balearn.training.recipe import Labelled
 
 CASES = {"mnist": ((28, 28, 1), 3276), "simplenet": ((32, 32, 3), 96)}
 SIDE = 8192 if DEVICE.type == "cuda" else 1536
@@ -55,11 +55,11 @@ def _row(trunk, model):
         Images.of(pixels, DEVICE, (128.0,), (64.0,)),
         torch.arange(count, device=DEVICE),
     )
-    lesson = bench.lesson(32, model)
-    blueprint = replace(lesson.blueprint, trunk=TRUNKS[trunk], shape=images.shape)
+    task = bench.task(32, model)
+    spec = replace(task.spec, trunk=TRUNKS[trunk], shape=images.shape)
     train = Labelled(indices[:32], indices[:32] % 10)
-    lesson = replace(lesson, blueprint=blueprint, images=images, train=train)
-    network = lesson.new_network()
+    task = replace(task, spec=spec, images=images, train=train)
+    network = task.new_network()
     body = _trunk_operations(network, images.take(indices[:1]))
     first, last = (2 * layer.weight.numel() for layer in (network.hidden, network.output))
 
@@ -70,9 +70,7 @@ def _row(trunk, model):
         return _best(lambda: predictor.probs(images, indices, sampling))
 
     heads = 2 if model == "bbb" else 1  # its variance is a second product
-    training = entry(
-        _best(make_epochs(network, lesson).run), 32, 3 * (body + heads * (first + last))
-    )
+    training = entry(_best(make_epochs(network, task).run), 32, 3 * (body + heads * (first + last)))
     predictor = Predictor([network], bench.SAMPLES, 0)
     moments = body + 2 * first + bench.SAMPLES * last
     features = torch.empty(count, network.hidden.weight.shape[1], device=DEVICE)

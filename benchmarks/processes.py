@@ -10,13 +10,13 @@ from pathlib import Path
 import bench
 import torch
 
-from balearn.training.device import tune_process
+from balearn.kernels.device import tune_process
 
 # The real job, timed from after torch's import to its first training step.
 START_UP = """
 import os, pathlib, sys, time, torch
 start = time.perf_counter()
-from balearn.experiment.runner import run_job
+from balearn.study.jobs.runner import run_job
 from balearn.training.epochs import Epochs
 Epochs.run = lambda self: (print(time.perf_counter() - start, flush=True), os._exit(0))
 run_job(pathlib.Path(sys.argv[1]), sys.argv[2])
@@ -27,7 +27,7 @@ def _choose_from(copies, threads):
     tune_process(threads)
     images = bench.materials().images
     images = replace(images, values=images.values.repeat(copies, 1, 1, 1))
-    network = bench.lesson(20).new_network()
+    network = bench.task(20).new_network()
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     elapsed = bench.seconds(bench.choose, network, "auto", images)
     peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024

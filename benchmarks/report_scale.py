@@ -13,9 +13,9 @@ import pandas as pd
 from bench import table
 from report.simulator import full_study, write_images
 
-from balearn.cli.pipeline import plan_study
+from balearn.base.storage import write_table
 from balearn.study.folder import STAGES, StudyFolder
-from balearn.study.storage import write_table
+from balearn.study.launch.pipeline import plan_study
 
 ROUNDS = 499
 STAGE = Path(__file__).parents[1] / "workflow/scripts/stage.py"

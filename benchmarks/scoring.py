@@ -6,10 +6,10 @@ import bench
 import plain
 from bench import REPEATS, ratio, seconds, spread, table
 
-from balearn.experiment.loop import POOL_SAMPLE
+from balearn.models.prediction import Predictor
+from balearn.models.task import train_members
+from balearn.study.jobs.cell import POOL_SAMPLE
 from balearn.training.metrics import Predictions, measure
-from balearn.training.prediction import Predictor
-from balearn.training.recipe import train_members
 
 EPOCHS = 30
 
@@ -60,20 +60,20 @@ def run():
 
 
 def _whole_round(images, plain_scoring):
-    data, lesson = bench.materials(), bench.lesson(200, min_epochs=EPOCHS, max_epochs=EPOCHS)
+    data, task = bench.materials(), bench.task(200, min_epochs=EPOCHS, max_epochs=EPOCHS)
 
     def ours():
-        (member,) = train_members("thesis", lesson)
+        (member,) = train_members("thesis", task)
         predictor = Predictor([member.network], bench.SAMPLES, 0)
         measure(
             Predictions.of(predictor.blocks(data.test_images, data.test.indices)), data.test.labels
         )
-        Predictions.of(predictor.blocks(data.images, lesson.pool[:POOL_SAMPLE]))
+        Predictions.of(predictor.blocks(data.images, task.pool[:POOL_SAMPLE]))
         bench.choose(member.network, "auto")
 
-    network = plain.same_network(lesson.new_network(), images[:8])
-    sets = [(images[part.indices], part.labels) for part in (lesson.train, lesson.validation)]
-    theirs = plain_scoring + seconds(plain.train, network, *sets, EPOCHS, lesson.hyperparameters)
+    network = plain.same_network(task.new_network(), images[:8])
+    sets = [(images[part.indices], part.labels) for part in (task.train, task.validation)]
+    theirs = plain_scoring + seconds(plain.train, network, *sets, EPOCHS, task.hyperparameters)
     theirs += seconds(plain.predict, network, data.test_images.take(data.test.indices).contiguous())
     mine = [seconds(ours) for _ in range(REPEATS)]
     table(

@@ -6,11 +6,11 @@ from itertools import product
 import bench
 import torch
 
-from balearn.acquisition.dispatch import rate, top
-from balearn.experiment.acquire import rescored_count
-from balearn.study.functions import FUNCTIONS
-from balearn.study.settings import Loop
-from balearn.training.prediction import Predictor
+from balearn.acquisition.dispatch import score, top
+from balearn.learner.acquirer import rescored_count
+from balearn.models.prediction import Predictor
+from balearn.settings.functions import FUNCTIONS
+from balearn.settings.schema import Loop
 
 SIZES, POOLS, NOISES = (50, 1000), (60_000, 5000), 2
 ALIASES = ("variation_ratios", "mean_kl")
@@ -22,7 +22,7 @@ def _scores(predictor, sampling):
     for block in predictor.blocks(bench.materials().images, bench.pool(), sampling, hidden=True):
         inputs = {"probs": block.probs, "features": block.hidden}
         for name, function in SCORES.items():
-            parts[name].append(rate(function, inputs))
+            parts[name].append(score(function, inputs))
     return {name: torch.cat(values) for name, values in parts.items()}
 
 

@@ -8,7 +8,7 @@ import function_cost
 import torch
 from bench import spread
 
-from balearn.training.prediction import Predictor
+from balearn.models.prediction import Predictor
 
 
 def run_batchbald():

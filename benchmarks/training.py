@@ -22,17 +22,15 @@ def _milliseconds(steps):
 
 
 def run():
-    lesson = bench.lesson(32)
-    images = lesson.images.take(lesson.train.indices).flatten().view(32, 1, 28, 28)
-    network = plain.same_network(lesson.new_network(), images).train()
-    optimiser = torch.optim.Adam(network.parameters(), lesson.hyperparameters["learning_rate"])
+    task = bench.task(32)
+    images = task.images.take(task.train.indices).flatten().view(32, 1, 28, 28)
+    network = plain.same_network(task.new_network(), images).train()
+    optimiser = torch.optim.Adam(network.parameters(), task.hyperparameters["learning_rate"])
     times = _milliseconds(
         {
-            "Plain PyTorch": lambda: plain.step(network, optimiser, images, lesson.train.labels),
-            "balearn": make_epochs(lesson.new_network(), lesson).run,
-            "balearn, bfloat16": make_epochs(
-                lesson.new_network(), replace(lesson, reduced=True)
-            ).run,
+            "Plain PyTorch": lambda: plain.step(network, optimiser, images, task.train.labels),
+            "balearn": make_epochs(task.new_network(), task).run,
+            "balearn, bfloat16": make_epochs(task.new_network(), replace(task, reduced=True)).run,
         }
     )
     rows = [
@@ -47,8 +45,8 @@ def run():
 
 
 def run_compiled():
-    lesson = bench.lesson(32)
-    eager, compiled = (make_epochs(lesson.new_network(), lesson) for _ in range(2))
+    task = bench.task(32)
+    eager, compiled = (make_epochs(task.new_network(), task) for _ in range(2))
     compiled.network.compile()
     start_up = seconds(compiled.run)
     times = _milliseconds({"eager": eager.run, "compiled": compiled.run})

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from balearn.study.settings import Settings
+from balearn.settings.schema import Settings
 
 DOCS = Path(__file__).parent
 INTRODUCTION = """\
-<!-- Written by `make docs` from src/balearn/study/settings.py. -->
+<!-- Written by `make docs` from src/balearn/settings/schema.py. -->
 
 # Settings
 

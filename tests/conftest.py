@@ -6,6 +6,8 @@ import pytest
 # Tests run side by side, each on one thread, as a study's jobs do.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+pytest_plugins = ["fixtures"]
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
@@ -13,7 +15,9 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no CUDA device")
-    if "pipeline" in item.path.parts and importlib.util.find_spec("snakemake") is None:
+    if {"launch", "released"} & set(item.path.parts) and importlib.util.find_spec(
+        "snakemake"
+    ) is None:
         pytest.skip("Snakemake is not installed")
 
 

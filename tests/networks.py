@@ -1,4 +1,4 @@
-"""Small networks, images and lessons for the tests of models and training."""
+"""Small networks, images and tasks for the tests of models and training."""
 
 from dataclasses import replace
 
@@ -6,25 +6,25 @@ import numpy as np
 import torch
 from torch import nn
 
-from balearn.models.network import Blueprint
-from balearn.study.jobs import Method
-from balearn.study.methods import TRUNKS, find_model
-from balearn.study.settings import Thesis
-from balearn.training.images import Images
-from balearn.training.recipe import Labelled, Lesson
+from balearn.models.inputs import Images
+from balearn.models.network import ModelSpec
+from balearn.models.task import Labelled, TrainingTask
+from balearn.settings.methods import TRUNKS, find_model
+from balearn.settings.records import Method
+from balearn.settings.schema import Thesis
 
 
 def defaults(base):
     return {name: values.default for name, values in find_model(base).space.items()}
 
 
-def blueprint(base="mcdo", trunk="digits", shape=(1, 8, 8), **options):
-    return Blueprint(TRUNKS[trunk], shape, 10, Method(base=base, options=options))
+def spec(base="mcdo", trunk="digits", shape=(1, 8, 8), **options):
+    return ModelSpec(TRUNKS[trunk], shape, 10, Method(base=base, options=options))
 
 
 def network(base="mcdo", seed=0, **options):
     """With batch norm statistics and noise that are far from their starting values."""
-    made = blueprint(base, **options).build(defaults(base), seed)
+    made = spec(base, **options).build(defaults(base), seed)
     generator = torch.Generator().manual_seed(seed)
     for module in made.modules():
         if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
@@ -41,10 +41,10 @@ def images(count=50, shape=(8, 8, 1), device="cpu"):
     return Images.of(pixels, torch.device(device), (128.0,), (64.0,))
 
 
-def lesson(base="mcdo", size=30, device="cpu", options=None, **changes):
+def task(base="mcdo", size=30, device="cpu", options=None, **changes):
     indices = torch.arange(size + 40, device=device)
-    made = Lesson(
-        blueprint=blueprint(base, **(options or {})),
+    made = TrainingTask(
+        spec=spec(base, **(options or {})),
         images=images(size + 40, device=device),
         train=Labelled(indices[:size], indices[:size] % 10),
         validation=Labelled(indices[size : size + 20], indices[:20] % 10),

@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from balearn.cli.pipeline import plan_study
-from balearn.experiment.aggregate import aggregate
-from balearn.experiment.runner import run_job
+from balearn.settings.reading import merge
 from balearn.study.folder import StudyFolder
-from balearn.study.reading import merge
+from balearn.study.jobs.aggregate import aggregate
+from balearn.study.jobs.runner import run_job
+from balearn.study.launch.pipeline import plan_study
 
 ROOT = Path(__file__).parents[1]
 BALEARN = [sys.executable, "-m", "balearn"]

@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Exported lazily: torch takes seconds to load, and planning or reporting never needs it.
 _EXPORTS = {
-    "InputError": "balearn.study.errors",
-    "NoisyLayer": "balearn.models.layers",
+    "InputError": "balearn.base.errors",
+    "NoisyLayer": "balearn.models.posteriors.layers",
     "predict": "balearn.labelling.api",
     "score": "balearn.acquisition.api",
     "select": "balearn.acquisition.api",

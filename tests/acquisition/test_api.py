@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import balearn
 from balearn import InputError
-from balearn.study.functions import FUNCTIONS
+from balearn.settings.functions import FUNCTIONS
 
 NAMES = [name for name in FUNCTIONS if name != "mbr"]
 pytestmark = pytest.mark.filterwarnings(

@@ -5,9 +5,9 @@ from scipy.spatial.distance import cdist
 
 import balearn
 from balearn import InputError
-from balearn.acquisition.dispatch import choose
+from balearn.acquisition.dispatch import select
 from balearn.acquisition.mbr import ANCHOR, expected_risk, harmonic_solution
-from balearn.study.functions import resolve_function
+from balearn.settings.functions import resolve_function
 
 
 def graph(points, neighbours):
@@ -43,7 +43,7 @@ def risks_by_retraining(weights, known, classes):
 def mbr(k, pixels, labelled_pixels, labels, **options):
     given = {"pixels": pixels, "labelled_pixels": labelled_pixels, "labels": labels}
     inputs = {key: torch.as_tensor(value) for key, value in given.items()}
-    return choose(resolve_function("mbr", options), k, len(pixels), inputs, seed=0).tolist()
+    return select(resolve_function("mbr", options), k, len(pixels), inputs, seed=0).tolist()
 
 
 @pytest.mark.parametrize("classes, neighbours", [(2, 10), (4, 10), (3, 4)])

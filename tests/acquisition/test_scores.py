@@ -4,10 +4,10 @@ import torch
 from scipy import stats
 
 import balearn
-from balearn.acquisition.dispatch import rate
-from balearn.acquisition.kernels import linear
+from balearn.acquisition.dispatch import score
 from balearn.acquisition.scores import entropy_of
-from balearn.study.functions import FUNCTIONS
+from balearn.kernels.products import linear
+from balearn.settings.functions import FUNCTIONS
 
 SCORES = [name for name, function in FUNCTIONS.items() if function.kind == "score"]
 
@@ -92,7 +92,7 @@ def test_egl_equals_autograd():
 @pytest.mark.parametrize("name", SCORES)
 def test_rating_stays_on_the_device_and_reads_no_value(name):
     inputs = {"probs": torch.empty(6, 4, 3), "features": torch.empty(6, 5)}
-    scores = rate(FUNCTIONS[name], {key: x.to("meta") for key, x in inputs.items()})
+    scores = score(FUNCTIONS[name], {key: x.to("meta") for key, x in inputs.items()})
     assert scores.is_meta and scores.shape == (6,)
 
 

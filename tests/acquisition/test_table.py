@@ -10,8 +10,8 @@ import torch
 
 import balearn
 from balearn import InputError
-from balearn.acquisition.dispatch import choose, top
-from balearn.study.functions import FUNCTIONS, resolve_function
+from balearn.acquisition.dispatch import select, top
+from balearn.settings.functions import FUNCTIONS, resolve_function
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def own(monkeypatch):
 
 def test_resolving_imports_neither_torch_nor_a_users_module():
     code = (
-        "import sys; from balearn.study.functions import *\n"
+        "import sys; from balearn.settings.functions import *\n"
         "[resolve_function(name, {}) for name in [*FUNCTIONS, 'absent:method']]\n"
         "print('torch' in sys.modules)"
     )
@@ -86,7 +86,7 @@ def test_ties_go_to_the_lower_position():
 
 
 def test_random_needs_only_the_pools_size():
-    chosen = choose(resolve_function("random", {}), 5, 10**12, {}, seed=2**59)
+    chosen = select(resolve_function("random", {}), 5, 10**12, {}, seed=2**59)
     assert chosen.dtype == torch.int64 and len(set(chosen.tolist())) == 5
 
 

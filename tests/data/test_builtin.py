@@ -12,11 +12,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
+from balearn.base.cache import cache_folder
+from balearn.base.errors import InputError
 from balearn.data import builtin, download
-from balearn.data.cache import cache_folder
 from balearn.data.sources import describe
-from balearn.study.datasets import BUILT_IN
-from balearn.study.errors import InputError
+from balearn.settings.datasets import BUILT_IN
 
 RANDOM = np.random.default_rng(0)
 DIGITS = RANDOM.integers(0, 256, (30, 28, 28), np.uint8)

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from PIL import Image
 from safetensors.numpy import load_file
 
+from balearn.base.errors import DamagedFileError, InputError
 from balearn.data import defaults
 from balearn.data.collection import Item, hold_out
 from balearn.data.prepare import prepare
 from balearn.data.prepared import load_prepared
 from balearn.data.sources import describe
-from balearn.study.errors import DamagedFileError, InputError
 
 
 def names(*folders, count=5, suffix="png"):

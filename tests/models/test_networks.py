@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from balearn.models.folding import fold
-from balearn.models.layers import noisy_layers
-from balearn.models.network import Blueprint
-from balearn.study.jobs import Method
-from balearn.study.methods import MODELS, TRUNKS
+from balearn.models.network import ModelSpec
+from balearn.models.posteriors.layers import noisy_layers
+from balearn.settings.methods import MODELS, TRUNKS
+from balearn.settings.records import Method
 
 
 @pytest.mark.parametrize("base", ["classical", "mcdo", "vgdo", "bbb"])
@@ -15,7 +15,7 @@ from balearn.study.methods import MODELS, TRUNKS
     [("mnist", (1, 28, 28), 0.51, 2, 3872), ("simplenet", (3, 32, 32), 5.03, 13, 256)],
 )
 def test_sizes_are_the_thesis(base, trunk, shape, millions, convolutions, width):
-    network = networks.blueprint(base, trunk, shape).build(networks.defaults(base), 0)
+    network = networks.spec(base, trunk, shape).build(networks.defaults(base), 0)
     sizes = network.sizes()
     assert round(sizes["weights"] / 1e6, 2) == millions
     assert (sizes["convolutions"], sizes["linear_layers"]) == (convolutions, 2)
@@ -28,7 +28,7 @@ def test_sizes_are_the_thesis(base, trunk, shape, millions, convolutions, width)
 def test_one_seed_gives_every_model_the_same_mean_weights():
     x = networks.images().take(torch.arange(5))
     first, *others = (
-        networks.blueprint(base).build(networks.defaults(base), 3).eval()(x) for base in MODELS
+        networks.spec(base).build(networks.defaults(base), 3).eval()(x) for base in MODELS
     )
     for other in others:
         torch.testing.assert_close(other, first)
@@ -36,7 +36,7 @@ def test_one_seed_gives_every_model_the_same_mean_weights():
 
 def test_building_leaves_the_global_random_state_alone():
     before = torch.get_rng_state()
-    networks.blueprint().build(networks.defaults("mcdo"), 0)
+    networks.spec().build(networks.defaults("mcdo"), 0)
     assert torch.equal(torch.get_rng_state(), before)
 
 
@@ -57,7 +57,7 @@ def test_which_convolutions_are_sampled(base, count):
 
 
 def test_without_batch_norm_every_layer_has_a_bias():
-    blueprint = Blueprint(TRUNKS["mnist"], (1, 28, 28), 10, Method(base="mcdo", options={}), False)
-    network = blueprint.build(networks.defaults("mcdo"), 0)
+    spec = ModelSpec(TRUNKS["mnist"], (1, 28, 28), 10, Method(base="mcdo", options={}), False)
+    network = spec.build(networks.defaults("mcdo"), 0)
     assert not list(network.buffers())
     assert network.sizes()["weights"] == (16 + 1) * 32 + (512 + 1) * 32 + 3873 * 128 + 129 * 10

@@ -1,8 +1,8 @@
 import pytest
 from report.simulator import Simulation
 
+from balearn.base.storage import read_json, read_table, write_json, write_table
 from balearn.report.folder import Study
-from balearn.study.storage import read_json, read_table, write_json, write_table
 
 
 class Folder:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from balearn.base.storage import write_json, write_table
 from balearn.data.prepared import Writer
-from balearn.study.storage import write_json, write_table
 
 KEYS = ["dataset", "recipe", "model", "function", "run"]
 COLUMNS = {

@@ -9,7 +9,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from balearn.report.figures import calibration, images, learning, matrices, search, write_figures
 from balearn.report.figures.fonts import inches, label
 from balearn.report.figures.layout import padded
-from balearn.report.figures.style import Pens, rc_params
+from balearn.report.figures.style import LineStyles, rc_params
 
 
 def drawn(plots, kind):
@@ -21,7 +21,7 @@ def test_a_learning_curve_is_the_mean_with_its_late_half_enlarged(folder):
     folder.simulate(runs=2, accuracy=lambda *c: np.array([0.1, 0.8, 0.9]) + 0.02 * c[4])
     study = folder.study
     whole, late = drawn(
-        learning.plots(study, study.grids[0], Pens.of(study)), "curves_by_model"
+        learning.plots(study, study.grids[0], LineStyles.of(study)), "curves_by_model"
     ).axes
     assert whole.lines[0].get_xydata() == pytest.approx(np.array([[20, 11], [30, 81], [40, 91]]))
     assert len(whole.collections) == 2
@@ -32,7 +32,7 @@ def test_a_learning_curve_is_the_mean_with_its_late_half_enlarged(folder):
 def test_a_recipe_that_ends_early_stays_in_the_enlarged_row(folder):
     curves = {"frugal": np.array([0.9, 0.95, 0.99]), "thesis": np.array([0.1, 0.7, 0.8])}
     study = folder.simulate(recipes=tuple(curves), runs=1, accuracy=lambda *c: curves[c[1]]).study
-    late = drawn(learning.recipe_plots(study, "mnist", Pens.of(study)), "recipes").axes[-1]
+    late = drawn(learning.recipe_plots(study, "mnist", LineStyles.of(study)), "recipes").axes[-1]
     assert late.get_xlim() == (30, 140)  # the thesis's 100 validation labels shift its curve
     assert late.get_ylim() == pytest.approx(padded(70, 99))
 
@@ -41,7 +41,7 @@ def test_a_wide_band_does_not_flatten_the_mean_or_pass_100(folder):
     folder.simulate(runs=3, accuracy=lambda *c: np.array([0.5, 0.58, 0.78]) + 0.1 * c[4])
     study = folder.study
     whole, late = drawn(
-        learning.plots(study, study.grids[0], Pens.of(study)), "curves_by_model"
+        learning.plots(study, study.grids[0], LineStyles.of(study)), "curves_by_model"
     ).axes
     assert late.get_ylim() == pytest.approx(padded(68 - 7, 88 + 7))
     assert whole.get_ylim() == pytest.approx(padded(60 - 9.8, 88 + 9.8))
@@ -49,10 +49,10 @@ def test_a_wide_band_does_not_flatten_the_mean_or_pass_100(folder):
 
 
 def test_every_function_has_its_own_pen_and_the_usual_ones_keep_theirs(folder):
-    few = Pens.of(folder.simulate(rounds=1).study).functions
+    few = LineStyles.of(folder.simulate(rounds=1).study).functions
     names = (*(f"f{i}" for i in range(25)), "margin", "random")
-    many = Pens.of(folder.simulate(functions=names, rounds=1, runs=1).study).functions
-    assert len({tuple(pen.values()) for pen in many.values()}) == len(names)
+    many = LineStyles.of(folder.simulate(functions=names, rounds=1, runs=1).study).functions
+    assert len({tuple(style.values()) for style in many.values()}) == len(names)
     assert few.items() <= many.items()
 
 
@@ -64,7 +64,9 @@ def test_reliability_weighs_runs_by_their_counts(folder):
         )
 
     study = folder.simulate(runs=2).edit_table("reliability", change).study
-    (panel,) = drawn(calibration.plots(study, study.grids[0], Pens.of(study)), "reliability").axes
+    (panel,) = drawn(
+        calibration.plots(study, study.grids[0], LineStyles.of(study)), "reliability"
+    ).axes
     assert panel.lines[-1].get_xydata() == pytest.approx(np.array([[0.95, 0.9]]))
 
 
@@ -88,13 +90,13 @@ def test_the_sheet_shows_the_acquired_images_by_their_original_index(folder):
 def test_the_searchs_progress_is_the_best_so_far(folder):
     folder.simulate(trials=4, sizes=(50,))
     study = folder.edit_table("trials", lambda r: r.assign(brier=[0.5, None, 0.6, 0.2])).study
-    (panel,) = drawn(search.plots(study, "mnist", Pens.of(study)), "search_progress").axes
+    (panel,) = drawn(search.plots(study, "mnist", LineStyles.of(study)), "search_progress").axes
     assert panel.lines[0].get_ydata().tolist() == [0.5, 0.5, 0.5, 0.2]
 
 
 def test_balanced_accuracy_is_drawn_where_classes_differ_in_size(folder):
     def kinds(study):
-        return {plot.kind for plot in learning.plots(study, study.grids[0], Pens.of(study))}
+        return {plot.kind for plot in learning.plots(study, study.grids[0], LineStyles.of(study))}
 
     assert "balanced_accuracy" not in kinds(folder.simulate(classes=("a", "b")).study)
     folder.edit_record(lambda record: record["datasets"][0].update(test_counts=[1900, 100]))
@@ -105,7 +107,7 @@ def test_many_long_names_stay_inside_the_figure(folder):
     names = tuple(f"{i} {'Wide ' * 20}" for i in range(20))
     classes = tuple(map(str, range(1000)))
     study = folder.simulate(functions=names, classes=classes, runs=1, rounds=2).study
-    plots = [*learning.plots(study, study.grids[0], Pens.of(study))]
+    plots = [*learning.plots(study, study.grids[0], LineStyles.of(study))]
     plots += matrices.plots(study, study.grids[0])
     for kind in ("curves_by_model", "class_balance"):
         figure = drawn(plots, kind)

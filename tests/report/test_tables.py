@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from balearn.data.spreadsheet import unguard
+from balearn.base.errors import InputError
+from balearn.data.labels.spreadsheet import unguard
 from balearn.report.tables import write_tables
-from balearn.study.errors import InputError
 
 # Accuracy at 20, 30, 40 and 50 training labels, by function and run.
 CURVES = {

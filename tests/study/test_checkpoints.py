@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from balearn.study import arrays
+from balearn.base import arrays
+from balearn.base.errors import InputError
 from balearn.study.checkpoints import Checkpoints
-from balearn.study.errors import InputError
 
 
 def store(folder, steps, notices=None):

@@ -7,11 +7,11 @@ import networks
 import pytest
 import torch
 
-from balearn.training import adam
+from balearn.kernels import adam
+from balearn.kernels.graphs import ReplayedStep, capture
+from balearn.models.prediction import Predictor
+from balearn.models.task import seeded
 from balearn.training.convergence import fit, make_epochs
-from balearn.training.graphs import ReplayedStep, capture
-from balearn.training.prediction import Predictor
-from balearn.training.recipe import seeded
 
 CASES = [
     ("classical", {}),
@@ -36,21 +36,21 @@ class NoHostTensors(torch.overrides.TorchFunctionMode):
 def test_an_epoch_and_a_prediction_stay_on_the_device(base, options, monkeypatch):
     updates = []  # torch has no fused Adam for this device, so its arguments are checked instead
     monkeypatch.setattr(adam, "adam", lambda *lists, lr, **_: updates.append([lr, *chain(*lists)]))
-    lesson = networks.lesson(base, size=50, device="meta", options=options)
-    epochs = make_epochs(network := lesson.new_network(), lesson)
+    task = networks.task(base, size=50, device="meta", options=options)
+    epochs = make_epochs(network := task.new_network(), task)
     with NoHostTensors():
         epochs.run()
         for sampling in ("exact", "joint", "screen"):
-            assert Predictor([network], 3, 0).probs(lesson.images, lesson.pool, sampling).is_meta
+            assert Predictor([network], 3, 0).probs(task.images, task.pool, sampling).is_meta
     assert len(updates) == 2
     assert all(tensor.is_meta for update in updates for tensor in update)
 
 
 def trained(device, capture=None, base="vgdo", options=None):
     """The weights after two epochs of batches of two sizes, eager or through `capture`."""
-    lesson = networks.lesson(base, size=51, device=device, options=options)
-    network = lesson.new_network()
-    epochs, optimiser = make_epochs(network, lesson), adam.Adam(network.parameters(), 1e-3)
+    task = networks.task(base, size=51, device=device, options=options)
+    network = task.new_network()
+    epochs, optimiser = make_epochs(network, task), adam.Adam(network.parameters(), 1e-3)
 
     def step(*tensors):
         optimiser.step(epochs.loss(*tensors))
@@ -105,16 +105,16 @@ def test_cuda_graphs_train_as_the_eager_step_does(base, options):
 @pytest.mark.parametrize("reduced", [False, True])
 @pytest.mark.parametrize(("base", "options"), CASES)
 def test_cuda_learns_with_no_wait_inside_an_epoch(base, options, reduced):
-    lesson = networks.lesson(base, device="cuda", options=options, reduced=reduced)
-    lesson = replace(lesson, validation=lesson.train)
-    epochs = make_epochs(network := lesson.new_network(), lesson)
+    task = networks.task(base, device="cuda", options=options, reduced=reduced)
+    task = replace(task, validation=task.train)
+    epochs = make_epochs(network := task.new_network(), task)
     epochs.run()
     torch.cuda.set_sync_debug_mode("error")
     try:
         epochs.run()
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert fit(network, lesson, 60).loss < 1.5
+    assert fit(network, task, 60).loss < 1.5
 
 
 @pytest.mark.gpu

@@ -4,8 +4,8 @@ import pytest
 import torch
 from sklearn import metrics
 
+from balearn.models.prediction import Block
 from balearn.training.metrics import Predictions, calibration, measure
-from balearn.training.prediction import Block
 
 
 def measured(probs, labels):

@@ -9,17 +9,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from balearn.acquisition.kernels import linear
-from balearn.study.errors import DivergedError
-from balearn.study.settings import Gal2017
-from balearn.training import convergence, gal2017, thesis
-from balearn.training.adam import Adam
+from balearn.base.errors import DivergedError
+from balearn.kernels.adam import Adam
+from balearn.kernels.products import linear
+from balearn.models.task import Labelled, Trained, seeded, train_members
+from balearn.settings.schema import Gal2017
+from balearn.training import convergence
 from balearn.training.convergence import Fit, fit, make_epochs, validation_loss
 from balearn.training.epochs import batch_count, kl_shares
-from balearn.training.recipe import Labelled, Trained, seeded, train_members
+from balearn.training.recipes import gal2017, thesis
 
 CPU = torch.device("cpu")
-QUICK = networks.lesson().options | {"min_epochs": 1, "max_epochs": 2}
+QUICK = networks.task().options | {"min_epochs": 1, "max_epochs": 2}
 
 
 @pytest.mark.parametrize("decoupled", [False, True])
@@ -67,44 +68,44 @@ def test_the_geometric_kl_schedule_is_exact_and_never_overflows(batches):
     ("schedule", "factors"), [("uniform", [1, 1]), ("geometric", [4 / 3, 2 / 3])]
 )
 def test_the_loss_is_mean_likelihood_plus_weighted_kl_over_the_set_size(schedule, factors):
-    lesson = networks.lesson("bbb", size=50, options={"kl_schedule": schedule})
-    network, batch = lesson.new_network().eval(), torch.arange(25)
-    epochs = make_epochs(network, lesson)
-    likelihood = functional.cross_entropy(network(lesson.images.take(batch)), batch % 10)
-    kl = lesson.hyperparameters["kl_weight"] * (network.hidden.kl() + network.output.kl()) / 50
+    task = networks.task("bbb", size=50, options={"kl_schedule": schedule})
+    network, batch = task.new_network().eval(), torch.arange(25)
+    epochs = make_epochs(network, task)
+    likelihood = functional.cross_entropy(network(task.images.take(batch)), batch % 10)
+    kl = task.hyperparameters["kl_weight"] * (network.hidden.kl() + network.output.kl()) / 50
     for scale, factor in zip(epochs.kl_scales, factors, strict=True):
         torch.testing.assert_close(epochs.loss(batch, scale), likelihood + factor * kl)
 
 
 def test_batch_norm_statistics_are_this_epochs():
-    lesson = networks.lesson(size=20)
-    network = lesson.new_network()
-    expected = network.trunk[0](lesson.images.take(lesson.train.indices)).var(dim=(0, 2, 3))
-    make_epochs(network, lesson).run()
+    task = networks.task(size=20)
+    network = task.new_network()
+    expected = network.trunk[0](task.images.take(task.train.indices)).var(dim=(0, 2, 3))
+    make_epochs(network, task).run()
     torch.testing.assert_close(network.trunk[1].running_var, expected.detach())
 
 
 @pytest.mark.parametrize("exact", [False, True])
 def test_validation_has_the_same_noise_every_time_and_no_kl(exact):
-    lesson = networks.lesson("vgdo", options=None, samples=40)
-    lesson = replace(lesson, options=lesson.options | {"exact_validation": exact})
+    task = networks.task("vgdo", options=None, samples=40)
+    task = replace(task, options=task.options | {"exact_validation": exact})
     network = networks.network("vgdo")
-    loss = validation_loss(network, lesson)
-    heavy = replace(lesson, seed=9, hyperparameters=lesson.hyperparameters | {"kl_weight": 100})
+    loss = validation_loss(network, task)
+    heavy = replace(task, seed=9, hyperparameters=task.hyperparameters | {"kl_weight": 100})
     assert validation_loss(network, heavy) == loss
-    assert validation_loss(network, replace(lesson, validation_seed=2)) != loss
+    assert validation_loss(network, replace(task, validation_seed=2)) != loss
 
 
 def scripted(monkeypatch, losses, max_epochs=100):
     """Fit with these validation losses, and say which epoch's weights were kept."""
-    lesson, states, remaining = networks.lesson(), [], iter(losses)
+    task, states, remaining = networks.task(), [], iter(losses)
 
-    def next_loss(network, lesson):
+    def next_loss(network, task):
         states.append(copy.deepcopy(network.state_dict()))
         return next(remaining)
 
     monkeypatch.setattr(convergence, "validation_loss", next_loss)
-    outcome = fit(network := lesson.new_network(), lesson, max_epochs)
+    outcome = fit(network := task.new_network(), task, max_epochs)
     final = network.state_dict()
     same = [all(torch.equal(final[name], state[name]) for name in final) for state in states]
     return outcome, same.index(True) + 1
@@ -127,8 +128,8 @@ def test_convergence(monkeypatch, losses, max_epochs, expected, kept):
 
 
 def test_a_loss_that_is_not_finite_is_an_error():
-    lesson = networks.lesson()
-    wild = replace(lesson, hyperparameters=lesson.hyperparameters | {"learning_rate": 1e30})
+    task = networks.task()
+    wild = replace(task, hyperparameters=task.hyperparameters | {"learning_rate": 1e30})
     with pytest.raises(DivergedError, match="not finite"):
         fit(wild.new_network(), wild, 20)
 
@@ -143,15 +144,15 @@ def test_a_loss_that_is_not_finite_is_an_error():
     ],
 )
 def test_when_the_thesis_trains_from_scratch(monkeypatch, size, warm, fits, retrained):
-    lesson, calls = networks.lesson(size=size), []
-    previous = Trained(lesson.new_network(), True, 30, 0.5, {"scratch_size": 100})
+    task, calls = networks.task(size=size), []
+    previous = Trained(task.new_network(), True, 30, 0.5, {"scratch_size": 100})
 
-    def fake_fit(network, lesson, max_epochs):
+    def fake_fit(network, task, max_epochs):
         calls.append(max_epochs)
         return warm if network is previous.network else Fit(0.6, 40, True)
 
     monkeypatch.setattr(thesis, "fit", fake_fit)
-    trained = thesis.train(lesson, previous)
+    trained = thesis.train(task, previous)
     assert (calls, trained.retrained) == (fits, retrained)
     assert (trained.network is previous.network) != retrained
     assert trained.memory == {"scratch_size": size if retrained else 100}
@@ -161,25 +162,23 @@ def test_when_the_thesis_trains_from_scratch(monkeypatch, size, warm, fits, retr
 def test_gal2017_chooses_its_weight_decay_by_validation_loss(monkeypatch):
     tried = []
 
-    def fake_fit(network, lesson, max_epochs, decay):
+    def fake_fit(network, task, max_epochs, decay):
         tried.append(decay)
         return Fit(abs(decay - 1e-3), 15, True)
 
     monkeypatch.setattr(gal2017, "fit", fake_fit)
     trained = None
     for size in (20, 29, 30):
-        lesson = replace(networks.lesson(size=size), options=Gal2017().model_dump())
-        trained = gal2017.train(lesson, trained)
+        task = replace(networks.task(size=size), options=Gal2017().model_dump())
+        trained = gal2017.train(task, trained)
         assert trained.retrained
         assert trained.memory["weight_decay"] == 1e-3
     assert tried == [1e-4, 1e-3, 1e-2, 1e-3, 1e-4, 1e-3, 1e-2]
 
 
 def test_ensemble_members_are_trained_apart_and_repeatably():
-    lesson = replace(networks.lesson("ensemble", options={"members": 3}), options=QUICK)
-    first, again = (
-        [m.network.output.weight for m in train_members("thesis", lesson)] for _ in "ab"
-    )
+    task = replace(networks.task("ensemble", options={"members": 3}), options=QUICK)
+    first, again = ([m.network.output.weight for m in train_members("thesis", task)] for _ in "ab")
     torch.testing.assert_close(first, again, rtol=0, atol=0)
     assert len({weight.sum().item() for weight in first}) == 3
 
@@ -187,8 +186,8 @@ def test_ensemble_members_are_trained_apart_and_repeatably():
 @pytest.mark.parametrize("reduced", [False, True])
 @pytest.mark.parametrize("base", ["mcdo", "vgdo", "bbb", "mcdo_full", "bbb_full"])
 def test_it_learns_even_when_most_classes_have_no_label(base, reduced):
-    lesson = networks.lesson(base, reduced=reduced)
-    few = Labelled(lesson.train.indices, lesson.train.indices % 2 * 7)
-    lesson = replace(lesson, train=few, validation=few)
+    task = networks.task(base, reduced=reduced)
+    few = Labelled(task.train.indices, task.train.indices % 2 * 7)
+    task = replace(task, train=few, validation=few)
     with seeded(0, CPU):
-        assert fit(lesson.new_network(), lesson, 25).loss < 1
+        assert fit(task.new_network(), task, 25).loss < 1

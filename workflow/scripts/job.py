@@ -3,6 +3,6 @@
 import sys
 from pathlib import Path
 
-from balearn.experiment.runner import run_job
+from balearn.study.jobs.runner import run_job
 
 sys.exit(run_job(Path.cwd(), sys.argv[1]))

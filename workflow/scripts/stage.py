@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from balearn.cli.stages import finish_stage
+from balearn.report.stages import finish_stage
 from balearn.study.folder import StudyFolder
 
 finish_stage(Path(sys.argv[1]).name.partition("-")[0], StudyFolder(Path.cwd()))

@@ -6,10 +6,11 @@ from typing import Any
 
 from torch import Tensor
 
+from balearn.acquisition import dispatch
 from balearn.acquisition.arrays import as_features, as_probs
-from balearn.acquisition.dispatch import choose, inputs_of, rate
-from balearn.study.errors import InputError
-from balearn.study.functions import Function, resolve_function
+from balearn.acquisition.dispatch import inputs_of
+from balearn.base.errors import InputError
+from balearn.settings.functions import Function, resolve_function
 
 
 def score(name: str, probs: Any = None, features: Any = None, **options: Any) -> Any:
@@ -26,7 +27,7 @@ def score(name: str, probs: Any = None, features: Any = None, **options: Any) ->
         )
     given = {"probs": probs, "features": features}
     inputs, _ = _prepare(name, function, given)
-    return _like(rate(function, inputs), given)
+    return _like(dispatch.score(function, inputs), given)
 
 
 def select(
@@ -55,7 +56,7 @@ def select(
             raise InputError(f"{argument} must be a whole number, at least 0, not {value!r}")
     given = {"probs": probs, "features": features, "labelled_features": labelled_features}
     inputs, pool = _prepare(name, function, given)
-    return _like(choose(function, int(k), pool, inputs, int(seed)), given)
+    return _like(dispatch.select(function, int(k), pool, inputs, int(seed)), given)
 
 
 def _prepare(

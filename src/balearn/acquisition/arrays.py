@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from balearn.acquisition.ranking import chunks
-from balearn.study.errors import InputError
+from balearn.base.errors import InputError
 
 # How far a row's sum may be from 1: enough for bfloat16, or for values printed to a few places.
 _SUM_TOLERANCE = 0.02

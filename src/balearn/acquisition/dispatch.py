@@ -14,11 +14,11 @@ import torch
 from torch import Tensor
 
 from balearn.acquisition.ranking import chunks, top
-from balearn.study.errors import InputError
-from balearn.study.functions import Function, resolve_function
-from balearn.study.plugins import load
+from balearn.base.errors import InputError
+from balearn.base.plugins import load
+from balearn.settings.functions import Function, resolve_function
 
-__all__ = ["INPUTS", "choose", "inputs_of", "rate", "top"]
+__all__ = ["INPUTS", "inputs_of", "score", "select", "top"]
 
 # Each input, and the need that asks for it.
 INPUTS = {
@@ -36,7 +36,7 @@ def inputs_of(function: Function) -> list[str]:
 
 
 @torch.no_grad()
-def rate(function: Function, inputs: Mapping[str, Tensor]) -> Tensor:
+def score(function: Function, inputs: Mapping[str, Tensor]) -> Tensor:
     """A score for each image of `inputs`: [n]."""
     tensors = [inputs[name] for name in inputs_of(function)]
     rows, device = len(tensors[0]), tensors[0].device
@@ -57,7 +57,7 @@ def check_pool_size(function: Function, pool: int) -> None:
 
 
 @torch.no_grad()
-def choose(
+def select(
     function: Function, k: int, pool: int, inputs: Mapping[str, Tensor], seed: int
 ) -> Tensor:
     """min(k, pool) distinct positions in the pool, best first, as int64 on the inputs' device."""
@@ -67,7 +67,7 @@ def choose(
     if k == 0:
         return torch.zeros(0, dtype=torch.int64, device=device)
     if function.kind == "score":
-        return top(rate(function, inputs), k)
+        return top(score(function, inputs), k)
 
     options = dict(function.options)
     if function.base is not None:
@@ -83,7 +83,7 @@ def choose(
 
 
 def _base_scores(base: Function, inputs: Mapping[str, Tensor]) -> Tensor:
-    scores = rate(base, inputs)
+    scores = score(base, inputs)
     if not base.built_in and not ((scores >= 0) & scores.isfinite()).all():
         raise InputError(f"{base.target} is used as a weight, so it must be finite and at least 0")
     return scores

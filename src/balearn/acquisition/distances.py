@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from balearn.acquisition.kernels import linear
+from balearn.kernels.products import linear
 
 
 def centred(points: Tensor, *others: Tensor) -> list[Tensor]:

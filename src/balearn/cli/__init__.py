@@ -1,1 +1,1 @@
-"""The `balearn` command, and what the Snakefile calls."""
+"""The `balearn` command: arguments and printing."""

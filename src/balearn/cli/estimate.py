@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 
+from balearn.base.hardware import usable_cores
+from balearn.base.plugins import search_in
 from balearn.cli.display import duration
-from balearn.study.environment import usable_cores
 from balearn.study.folder import StudyFolder
-from balearn.study.jobs import CellJob, Plan, SearchJob, TimingJob
-from balearn.study.plugins import search_in
+from balearn.study.plan.jobs import CellJob, Plan, SearchJob, TimingJob
 from balearn.study.status import StudyStatus
 
 _PLURALS = {"search": "searches", "cell": "cells", "timing": "timings"}
@@ -21,8 +21,8 @@ def print_estimate(folder: StudyFolder, plan: Plan, cores: int | None) -> None:
     if not training:
         return
     print("Measuring the networks...", flush=True)
-    from balearn.experiment.cost import job_seconds, measure_rates
-    from balearn.training.device import choose_device, device_name, tune_process
+    from balearn.kernels.device import choose_device, device_name, tune_process
+    from balearn.study.jobs.cost import job_seconds, measure_rates
 
     execution = plan.execution
     search_in(execution.plugin_folder)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from io import TextIOWrapper
 
 import balearn
-from balearn.study.errors import DamagedFileError, DivergedError, InputError
-from balearn.study.plugins import load
+from balearn.base.errors import DamagedFileError, DivergedError, InputError
+from balearn.base.plugins import load
 
 
 def _positive(text: str) -> int:

@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 import balearn
+from balearn.base.wording import counted, printable
 from balearn.cli.suggest import checked_settings
-from balearn.data.wording import counted, printable
 
 _DOUBTS_SHOWN = 10
 

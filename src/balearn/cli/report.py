@@ -3,9 +3,9 @@
 from argparse import Namespace
 from pathlib import Path
 
-from balearn.cli.stages import run_stage
+from balearn.report.stages import run_stage
 from balearn.study.folder import STAGES, StudyFolder
-from balearn.study.jobs import Plan
+from balearn.study.plan.jobs import Plan
 
 
 def write_report(folder: StudyFolder, plan: Plan) -> None:

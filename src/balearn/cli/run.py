@@ -9,19 +9,20 @@ from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from balearn.cli import display, snakemake_process
-from balearn.cli.pipeline import anchor_paths, plan_study
-from balearn.cli.repair import discard_damaged
+from balearn.base.errors import InputError
+from balearn.base.hardware import visible_gpus
+from balearn.base.locks import is_held
+from balearn.base.storage import write_json
+from balearn.cli import display
 from balearn.cli.report import write_report
-from balearn.study.environment import visible_gpus
-from balearn.study.errors import InputError
+from balearn.settings.reading import apply_assignments, read_study
 from balearn.study.folder import STAGES, StudyFolder, log_of
-from balearn.study.jobs import Plan
-from balearn.study.locks import is_held
+from balearn.study.launch import snakemake_process
+from balearn.study.launch.pipeline import anchor_paths, plan_study
+from balearn.study.launch.repair import discard_damaged
+from balearn.study.plan.jobs import Plan
 from balearn.study.progress import forget_outcome
-from balearn.study.reading import apply_assignments, read_study
 from balearn.study.status import StudyStatus, record_cut_off_jobs
-from balearn.study.storage import write_json
 
 # Snakemake's options that only show something.
 _VIEWS = {
@@ -52,7 +53,7 @@ def run(options: Namespace) -> int:
         return _dry_run(folder, plan, arguments, options.cores)
     local = not (options.profile or asked & {"executor", "profile"})
     if local and plan.execution.device == "cuda" and not visible_gpus():
-        from balearn.training.device import choose_device
+        from balearn.kernels.device import choose_device
 
         choose_device("cuda")  # torch has the last word, and refuses here rather than in each job
     with folder.claim():

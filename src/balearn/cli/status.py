@@ -8,7 +8,7 @@ from typing import Any
 
 from balearn.cli import display
 from balearn.study.folder import StudyFolder
-from balearn.study.jobs import Plan
+from balearn.study.plan.jobs import Plan
 from balearn.study.status import StudyStatus
 
 _WAITING_SHOWN = 10

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import balearn
-from balearn.data.wording import counted, printable
-from balearn.labelling.options import Options
-from balearn.study.reading import apply_assignments
+from balearn.base.wording import counted, printable
+from balearn.learner.options import Options
+from balearn.settings.reading import apply_assignments
 
 
 def checked_settings(options: Namespace) -> dict[str, Any]:
     """The `--set` flags, checked before torch takes its seconds to load."""
     given = apply_assignments({}, options.set)
     threads = Options.of(given).settings.threads
-    from balearn.training.device import tune_process
+    from balearn.kernels.device import tune_process
 
     tune_process(threads)
     return given

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from balearn.base.errors import InputError
 from balearn.data.collection import Collection, Item, arrange
-from balearn.data.files import composed
-from balearn.data.images import Shape, is_grey_array, resize, to_uint8, value_range
-from balearn.study.errors import InputError
+from balearn.data.images.decoding import Shape, is_grey_array, resize, to_uint8, value_range
+from balearn.data.images.files import composed
 
 MAX_ARRAY_BYTES = 2**35  # once unpacked
 

@@ -1,4 +1,4 @@
-"""Loaders of the datasets in `balearn.study.datasets.BUILT_IN`."""
+"""Loaders of the datasets in `balearn.settings.datasets.BUILT_IN`."""
 
 import gzip
 import hashlib
@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from balearn.base.errors import DamagedFileError
+from balearn.base.seeds import derive_seed
 from balearn.data.download import obtain
-from balearn.study.errors import DamagedFileError
-from balearn.study.seeds import derive_seed
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from balearn.data.files import composed
-from balearn.data.images import Shape
-from balearn.data.wording import counted, some_of
-from balearn.study.errors import InputError
-from balearn.study.seeds import digest
+from balearn.base.errors import InputError
+from balearn.base.seeds import digest
+from balearn.base.wording import counted, some_of
+from balearn.data.images.decoding import Shape
+from balearn.data.images.files import composed
 
 TEST_FRACTION = 0.2
 MAX_CLASSES = 50_000

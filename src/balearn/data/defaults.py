@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median_low
 
-from balearn.study.errors import InputError
+from balearn.base.errors import InputError
 
 MAX_SIDE = 1024
 _THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

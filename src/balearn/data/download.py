@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.request import Request, urlopen
 
-from balearn.data.cache import cache_folder
-from balearn.study.errors import DamagedFileError, InputError
-from balearn.study.storage import atomic_path
+from balearn.base.cache import cache_folder
+from balearn.base.errors import DamagedFileError, InputError
+from balearn.base.storage import atomic_path
 
 TIMEOUT_SECONDS = 30.0
 MAX_DOWNLOAD_BYTES = 2**30

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from balearn.base.errors import InputError
+from balearn.base.wording import counted, printable, some_of
 from balearn.data.collection import SPLIT_NAMES, Collection, Item, arrange, loosely
-from balearn.data.files import FileFacts, composed, list_images
-from balearn.data.images import UnreadableImageError, decode
-from balearn.data.wording import counted, printable, some_of
-from balearn.study.errors import InputError
+from balearn.data.images.decoding import UnreadableImageError, decode
+from balearn.data.images.files import FileFacts, composed, list_images
 
 Entry = tuple[str, str, str]  # relative path, label, split
 LISTED_FILES = 100

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from balearn.base import plugins
+from balearn.base.errors import InputError
+from balearn.base.storage import atomic_path
+from balearn.base.wording import counted, printable, some_of
 from balearn.data.collection import Item
 from balearn.data.folders import skipped_notice
-from balearn.data.images import UnreadableImageError, resize
+from balearn.data.images.decoding import UnreadableImageError, resize
 from balearn.data.prepared import Writer
 from balearn.data.sources import collect, is_npz
-from balearn.data.wording import counted, printable, some_of
-from balearn.study import plugins
-from balearn.study.datasets import BUILT_IN, DatasetInfo
-from balearn.study.errors import InputError
-from balearn.study.storage import atomic_path
+from balearn.settings.datasets import BUILT_IN, DatasetInfo
 
 
 class _Example(NamedTuple):

@@ -14,8 +14,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from balearn.study.errors import DamagedFileError, InputError
-from balearn.study.storage import FORMAT_VERSION, check_format
+from balearn.base.errors import DamagedFileError, InputError
+from balearn.base.storage import FORMAT_VERSION, check_format
 
 _DATA_START = 4096  # room for the header, which is written last
 _DTYPES: dict[str, np.dtype] = {"U8": np.dtype("u1"), "I64": np.dtype("<i8")}

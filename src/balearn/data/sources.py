@@ -5,16 +5,16 @@ from collections import Counter
 from difflib import get_close_matches
 from pathlib import Path
 
+from balearn.base.errors import InputError, unknown_name
+from balearn.base.seeds import digest
+from balearn.base.wording import printable
 from balearn.data import defaults
 from balearn.data.arrays import from_npz
 from balearn.data.collection import Collection, Summary
-from balearn.data.files import FileFacts
 from balearn.data.folders import from_folder
+from balearn.data.images.files import FileFacts
 from balearn.data.tables import from_table
-from balearn.data.wording import printable
-from balearn.study.datasets import BUILT_IN, DatasetInfo
-from balearn.study.errors import InputError, unknown_name
-from balearn.study.seeds import digest
+from balearn.settings.datasets import BUILT_IN, DatasetInfo
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from balearn.study.jobs import Subset
-from balearn.study.seeds import derive_seed
+from balearn.base.seeds import derive_seed
+from balearn.settings.records import Subset
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def pool_indices(labels: np.ndarray, subset: Subset, taken: np.ndarray | None = 
     return np.sort(order[: subset.pool_size])
 
 
-def measured_indices(labels: np.ndarray, subset: Subset) -> np.ndarray:
+def test_indices(labels: np.ndarray, subset: Subset) -> np.ndarray:
     """The test images that a study measures on."""
     return np.sort(shuffled(labels, subset, "test")[: subset.test_size])
 

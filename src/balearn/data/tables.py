@@ -4,12 +4,12 @@ import os
 from functools import cache
 from pathlib import Path
 
+from balearn.base.errors import InputError, unknown_name
 from balearn.data.collection import SPLIT_NAMES, Collection
-from balearn.data.files import composed, list_images
 from balearn.data.folders import from_files
-from balearn.data.labels import SKIP, read_matched
-from balearn.data.matching import Matcher
-from balearn.study.errors import InputError, unknown_name
+from balearn.data.images.files import composed, list_images
+from balearn.data.labels.matching import Matcher
+from balearn.data.labels.reading import SKIP, read_matched
 
 
 def from_table(table: Path) -> Collection:

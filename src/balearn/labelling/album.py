@@ -13,19 +13,17 @@ import torch
 from rich.console import Console
 from rich.progress import track
 
+from balearn.base.errors import InputError
+from balearn.base.wording import some_of
 from balearn.data.defaults import stored_size
-from balearn.data.files import FileFacts
-from balearn.data.images import UnreadableImageError, decode
-from balearn.data.wording import some_of
-from balearn.labelling.array_cache import ArrayCache
-from balearn.labelling.options import Options
-from balearn.models.pretrained import Encoder, fetch, revision
-from balearn.study.choices import TrunkChoice
-from balearn.study.errors import InputError
-from balearn.study.methods import find_model
-from balearn.study.plan import PRETRAINED_SIDE, SCRATCH_SIDE
-from balearn.study.protocol import trunk_misfit
-from balearn.training.images import Images
+from balearn.data.images.decoding import UnreadableImageError, decode
+from balearn.data.images.files import FileFacts
+from balearn.learner.cache import ArrayCache
+from balearn.learner.options import Options
+from balearn.models.inputs import Images
+from balearn.models.trunks.pretrained import Encoder, fetch, revision
+from balearn.settings.methods import PRETRAINED_SIDE, SCRATCH_SIDE, find_model, trunk_misfit
+from balearn.settings.resolver import TrunkChoice
 
 PRETRAINED = "facebook/dinov2-small"
 _PHOTOGRAPH_SIDE = 32  # smaller pictures, and grey ones of this size, are nothing like its training
@@ -103,7 +101,7 @@ def _need_some(
 
 
 def _choose_trunk(options: Options, side: int, grey: bool) -> tuple[TrunkChoice, str]:
-    choose, model = options.chooser.trunk, options.model
+    choose, model = options.resolver.trunk, options.model
     throughout = find_model(model.method.base).throughout
     if options.trunk:
         trunk = choose(options.trunk)

@@ -12,20 +12,20 @@ import pandas as pd
 import torch
 
 from balearn.acquisition.dispatch import check_pool_size
-from balearn.data.files import list_images
-from balearn.data.labels import Labels, read_labels
-from balearn.data.spreadsheet import guard
-from balearn.experiment.acquire import Acquirer
+from balearn.base.errors import InputError
+from balearn.base.seeds import derive_seed
+from balearn.data.images.files import list_images
+from balearn.data.labels.reading import Labels, read_labels
+from balearn.data.labels.spreadsheet import guard
+from balearn.kernels.device import choose_device
 from balearn.labelling import notes, outputs
 from balearn.labelling.album import open_album
 from balearn.labelling.learner import Learner
-from balearn.labelling.options import Options
-from balearn.study.choices import is_bayesian
-from balearn.study.errors import InputError
-from balearn.study.functions import resolve_function
-from balearn.study.seeds import derive_seed
+from balearn.learner.acquirer import Acquirer
+from balearn.learner.options import Options
+from balearn.settings.functions import resolve_function
+from balearn.settings.resolver import is_bayesian
 from balearn.training.clustering import first_batch
-from balearn.training.device import choose_device
 
 MAX_BATCH = 10_000
 Place = str | os.PathLike[str]

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from balearn.data.labels import Labels
-from balearn.experiment.materials import find_trunk
+from balearn.base.errors import InputError
+from balearn.base.seeds import derive_seed
+from balearn.data.labels.reading import Labels
 from balearn.labelling.album import Album
-from balearn.labelling.options import Options
-from balearn.models.network import Blueprint
-from balearn.study.errors import InputError
-from balearn.study.seeds import derive_seed
+from balearn.learner.options import Options
+from balearn.models.network import ModelSpec
+from balearn.models.prediction import Predictor
+from balearn.models.task import Labelled, Trained, TrainingTask, train_members
+from balearn.settings.methods import find_trunk
 from balearn.training.metrics import Predictions
-from balearn.training.prediction import Predictor
-from balearn.training.recipe import Labelled, Lesson, Trained, train_members
 
 FOLDS = 5
 _MOST_HELD_BACK = 20
@@ -99,10 +99,8 @@ class Learner:
     ) -> list[Trained]:
         album, settings = self.album, self.options.settings
         trunk = find_trunk(album.trunk.name, album.trunk.pretrained)
-        lesson = Lesson(
-            blueprint=Blueprint(
-                trunk, album.images.shape, len(self.classes), self.options.model.method
-            ),
+        task = TrainingTask(
+            spec=ModelSpec(trunk, album.images.shape, len(self.classes), self.options.model.method),
             images=album.images,
             train=train,
             validation=Labelled(self.pool[:0], self.pool[:0]),
@@ -116,10 +114,8 @@ class Learner:
             validation_seed=0,
         )
         if quick:
-            lesson = replace(
-                lesson, options={**lesson.options, "effort": lesson.options["effort"] / 3}
-            )
-        return train_members("frugal", lesson, previous)
+            task = replace(task, options={**task.options, "effort": task.options["effort"] / 3})
+        return train_members("frugal", task, previous)
 
     def _predictor(self, members: Sequence[Trained]) -> Predictor:
         settings = self.options.settings

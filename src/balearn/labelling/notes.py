@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from balearn.data.labels import Labels
-from balearn.data.wording import counted, some_of
+from balearn.base.wording import counted, some_of
+from balearn.data.labels.reading import Labels
 from balearn.labelling.learner import FOLDS, Learner, Trend
 
 

@@ -13,14 +13,14 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from PIL import Image
 
-from balearn.data import images
-from balearn.data.cache import cache_folder
-from balearn.data.columns import read_records
-from balearn.data.sheets import read_sheets
-from balearn.data.spreadsheet import guard
-from balearn.data.wording import printable
-from balearn.study.errors import InputError
-from balearn.study.storage import atomic_path
+from balearn.base.cache import cache_folder
+from balearn.base.errors import InputError
+from balearn.base.storage import atomic_path
+from balearn.base.wording import printable
+from balearn.data.images import decoding as images
+from balearn.data.labels.columns import read_records
+from balearn.data.labels.sheets import read_sheets
+from balearn.data.labels.spreadsheet import guard
 
 _OUR_PAGE = b'<meta name="generator" content="balearn suggest">'
 _THUMBNAIL = 320

@@ -1,1 +1,1 @@
-"""Trunks and posteriors."""
+"""Networks, trunks and posteriors."""

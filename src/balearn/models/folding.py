@@ -7,8 +7,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from balearn.models import eight_bit
-from balearn.models.layers import NoisyLayer
+from balearn.kernels import eight_bit
+from balearn.models.posteriors.layers import NoisyLayer
 
 _KEEP_THE_SIGN = (nn.MaxPool2d, nn.Dropout)
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from balearn.models.layers import NoisyLayer, noisy_layers
-from balearn.study.errors import InputError
-from balearn.study.jobs import Method
-from balearn.study.methods import Trunk, find_model
-from balearn.study.plugins import load
+from balearn.base.errors import InputError
+from balearn.base.plugins import load
+from balearn.models.posteriors.layers import NoisyLayer, noisy_layers
+from balearn.settings.methods import Trunk, find_model
+from balearn.settings.records import Method
 
 # These options are about how a model is trained, and mean nothing to its layers.
 _TRAINING_OPTIONS = ("members", "kl_schedule")
@@ -58,7 +58,7 @@ class Network(nn.Module):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     trunk: Trunk
     shape: tuple[int, ...]  # of one input
     classes: int

@@ -9,13 +9,13 @@ from functools import cached_property
 import torch
 from torch import Generator, Tensor
 
-from balearn.acquisition.kernels import linear
-from balearn.models.dropout import Dropout
+from balearn.base.seeds import derive_seed
+from balearn.kernels.masked_products import MaskedProducts, sharing_pays
+from balearn.kernels.products import linear
 from balearn.models.folding import scale_and_shift
-from balearn.models.layers import GaussianWeights, InputNoise
-from balearn.models.masked_products import MaskedProducts, sharing_pays
 from balearn.models.network import Network
-from balearn.study.seeds import derive_seed
+from balearn.models.posteriors.layers import GaussianWeights, InputNoise
+from balearn.models.posteriors.mcdo import Dropout
 
 # Drawn weights held at once, in values. More samples than fit are drawn again, group by group.
 MAX_DRAWN = 2**26

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from balearn.base.errors import InputError
+from balearn.base.storage import read_json, read_table
 from balearn.data.prepared import Prepared, load_prepared
-from balearn.study.errors import InputError
-from balearn.study.methods import find_model
-from balearn.study.storage import read_json, read_table
+from balearn.settings.methods import find_model
 
 KEYS = ["dataset", "recipe", "model", "function", "run"]
 
@@ -116,15 +116,15 @@ class Study:
             if key in found
         ]
 
-    def _borrower(self, lender: str, stored: set[str]) -> str:
+    def _borrower(self, shared_search: str, stored: set[str]) -> str:
         """Who uses the search of a model that is not in the study, as classical does mcdo's."""
         spaces = {
             name: len(model["space"])
             for name, model in self.models.items()
-            if name not in stored and find_model(model["base"]).searched_as == lender
+            if name not in stored and find_model(model["base"]).searched_as == shared_search
         }
         # A variant that fixes a hyperparameter has a smaller space, and another search.
-        return max(spaces, key=spaces.__getitem__, default=lender)
+        return max(spaces, key=spaces.__getitem__, default=shared_search)
 
     def _title(self, dataset: str, recipe: str) -> str:
         return dataset if len(self.recipes) == 1 else f"{dataset}, {recipe} recipe"

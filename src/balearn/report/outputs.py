@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from balearn.study.errors import DamagedFileError
-from balearn.study.storage import atomic_path, read_json, write_json
+from balearn.base.errors import DamagedFileError
+from balearn.base.storage import atomic_path, read_json, write_json
 
 MANIFEST = ".written.json"
 

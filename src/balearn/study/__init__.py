@@ -1,1 +1,1 @@
-"""What a study is: settings, names, jobs, seeds and storage. Never imports torch."""
+"""A study: its plan, its jobs, its folder and its status."""

@@ -8,10 +8,10 @@ from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
-from balearn.study.arrays import Arrays, read_arrays, write_arrays
-from balearn.study.errors import DamagedFileError
-from balearn.study.seeds import digest
-from balearn.study.storage import remove_partial_files
+from balearn.base.arrays import Arrays, read_arrays, write_arrays
+from balearn.base.errors import DamagedFileError
+from balearn.base.seeds import digest
+from balearn.base.storage import remove_partial_files
 
 History = list[dict[str, Any]]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from balearn.study.errors import DamagedFileError, InputError
-from balearn.study.jobs import BaseJob, Plan
-from balearn.study.locks import try_lock
-from balearn.study.storage import read_json, write_json
+from balearn.base.errors import DamagedFileError, InputError
+from balearn.base.locks import try_lock
+from balearn.base.storage import read_json, write_json
+from balearn.study.plan.jobs import BaseJob, Plan
 
 STAGES = ("aggregate", "tables", "figures", "page")
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from balearn.study.errors import DamagedFileError
-from balearn.study.storage import read_json, write_json
+from balearn.base.errors import DamagedFileError
+from balearn.base.storage import read_json, write_json
 
 
 def read_progress(path: Path) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+from balearn.base.locks import is_held
 from balearn.study.checkpoints import most_steps
 from balearn.study.folder import StudyFolder, log_of
-from balearn.study.jobs import CellJob, Job, Plan, SearchJob
-from balearn.study.locks import is_held
+from balearn.study.plan.jobs import CellJob, Job, Plan, SearchJob
 from balearn.study.progress import Progress, read_progress
 
 State = Literal["done", "running", "failed", "waiting"]
@@ -106,7 +106,7 @@ class StudyStatus:
         return dict(sorted(Counter(version for job in cells for version in job.versions).items()))
 
 
-def _kin(job: Job) -> list[tuple[object, ...]]:
+def _similar_jobs(job: Job) -> list[tuple[object, ...]]:
     """Groups of jobs whose steps take about as long as this one's, the closest first."""
     if not isinstance(job, CellJob | SearchJob):
         return [(job.kind,)]
@@ -119,13 +119,13 @@ def _kin(job: Job) -> list[tuple[object, ...]]:
 def _seconds_left(plan: Plan, jobs: dict[str, JobStatus]) -> float | None:
     paces = defaultdict(list)
     for name, status in jobs.items():
-        for group in _kin(plan.jobs[name]) if status.seconds_per_step else ():
+        for group in _similar_jobs(plan.jobs[name]) if status.seconds_per_step else ():
             paces[group].append(status.seconds_per_step or 0.0)
     typical = {group: statistics.fmean(values) for group, values in paces.items()}
     left = []
     for name, status in jobs.items():
         if status.state in ("running", "waiting"):
-            known = (typical[group] for group in _kin(plan.jobs[name]) if group in typical)
+            known = (typical[group] for group in _similar_jobs(plan.jobs[name]) if group in typical)
             pace = status.seconds_per_step or next(known, None)
             if pace is None and status.kind in ("cell", "search"):
                 return None

@@ -1,1 +1,1 @@
-"""Recipes, convergence and sampled prediction."""
+"""Recipes, convergence, augmentation and metrics."""

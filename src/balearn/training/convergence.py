@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import torch
 
-from balearn.models.layers import noisy_layers
+from balearn.base.errors import DivergedError
+from balearn.kernels.adam import Adam
 from balearn.models.network import Network
-from balearn.study.errors import DivergedError
-from balearn.training.adam import Adam
+from balearn.models.posteriors.layers import noisy_layers
+from balearn.models.prediction import Predictor, Sampling
+from balearn.models.task import TrainingTask
 from balearn.training.epochs import Epochs
 from balearn.training.metrics import log_mean_probs, nll
-from balearn.training.prediction import Predictor, Sampling
-from balearn.training.recipe import Lesson
 
 # Where each sample is a pass through the trunk, validating on all would cost ten times the epoch.
 _WHOLE_SAMPLES = 8
@@ -43,44 +43,44 @@ class Fit:
     converged: bool
 
 
-def validation_loss(network: Network, lesson: Lesson) -> float:
+def validation_loss(network: Network, task: TrainingTask) -> float:
     """Negative log-likelihood of the sampled prediction, with the same noise every time."""
-    samples = lesson.samples
-    sampling: Sampling = "exact" if lesson.options["exact_validation"] else "moments"
+    samples = task.samples
+    sampling: Sampling = "exact" if task.options["exact_validation"] else "moments"
     if sampling == "moments" and noisy_layers(network.trunk):
         samples = min(samples, _WHOLE_SAMPLES)
-    predictor = Predictor([network], samples, lesson.validation_seed)
-    blocks = predictor.blocks(lesson.images, lesson.validation.indices, sampling)
-    return nll(torch.cat([log_mean_probs(b.logits) for b in blocks]), lesson.validation.labels)
+    predictor = Predictor([network], samples, task.validation_seed)
+    blocks = predictor.blocks(task.images, task.validation.indices, sampling)
+    return nll(torch.cat([log_mean_probs(b.logits) for b in blocks]), task.validation.labels)
 
 
-def make_epochs(network: Network, lesson: Lesson, weight_decay: float = 0.0) -> Epochs:
+def make_epochs(network: Network, task: TrainingTask, weight_decay: float = 0.0) -> Epochs:
     """With fresh optimiser state."""
-    hyperparameters = lesson.hyperparameters
+    hyperparameters = task.hyperparameters
     return Epochs(
         network,
         Adam(network.parameters(), hyperparameters["learning_rate"], weight_decay),
-        lesson.images.take(lesson.train.indices),
-        lesson.train.labels,
+        task.images.take(task.train.indices),
+        task.train.labels,
         hyperparameters["batch_size"],
         hyperparameters.get("kl_weight", 1.0),
-        lesson.blueprint.model.options.get("kl_schedule", "uniform"),
-        lesson.reduced,
+        task.spec.model.options.get("kl_schedule", "uniform"),
+        task.reduced,
     )
 
 
-def fit(network: Network, lesson: Lesson, max_epochs: int, weight_decay: float = 0.0) -> Fit:
-    options = lesson.options
-    epochs = make_epochs(network, lesson, weight_decay)
+def fit(network: Network, task: TrainingTask, max_epochs: int, weight_decay: float = 0.0) -> Fit:
+    options = task.options
+    epochs = make_epochs(network, task, weight_decay)
     plateau = Plateau(options["patience"], options["tolerance"])
     state = list(network.state_dict().values())
     best = [torch.empty_like(tensor) for tensor in state]
     for epoch in range(1, max_epochs + 1):
         epochs.run()
-        if not math.isfinite(loss := validation_loss(network, lesson)):
+        if not math.isfinite(loss := validation_loss(network, task)):
             raise DivergedError(
-                f"the loss is not finite ({loss}) in epoch {epoch}, with {len(lesson.train)} "
-                f"labels and learning rate {lesson.hyperparameters['learning_rate']:.3g}"
+                f"the loss is not finite ({loss}) in epoch {epoch}, with {len(task.train)} "
+                f"labels and learning rate {task.hyperparameters['learning_rate']:.3g}"
             )
         if plateau.record(loss):
             torch._foreach_copy_(best, state)

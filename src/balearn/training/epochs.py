@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from balearn.kernels.adam import Adam
+from balearn.kernels.graphs import ReplayedStep
 from balearn.models.network import Network
-from balearn.training.adam import Adam
-from balearn.training.graphs import ReplayedStep
 
 
 def batch_count(images: int, batch_size: int) -> int:

@@ -6,23 +6,23 @@ import torch
 from torch import Tensor
 
 from balearn.models.network import Network
-from balearn.training.prediction import Predictor
-from balearn.training.recipe import Labelled, Lesson
+from balearn.models.prediction import Predictor
+from balearn.models.task import Labelled, TrainingTask
 
 _TRUST_SCALE = 4  # labels a class
 
 
-def guess_labels(network: Network, lesson: Lesson) -> Labelled:
+def pseudo_labels(network: Network, task: TrainingTask) -> Labelled:
     """The surest guesses in a fresh sample of the pool."""
-    pool, labels = lesson.pool, lesson.train.labels
-    sample = pool[torch.randperm(len(pool), device=pool.device)[: lesson.options["pool_sample"]]]
+    pool, labels = task.pool, task.train.labels
+    sample = pool[torch.randperm(len(pool), device=pool.device)[: task.options["pool_sample"]]]
     known = labels.unique()
-    blocks = Predictor([network], 1, lesson.seed).blocks(lesson.images, sample, "none", hidden=True)
+    blocks = Predictor([network], 1, task.seed).blocks(task.images, sample, "none", hidden=True)
     with torch.no_grad():  # with no noise, so that every model guesses alike
         probs = torch.cat([network.output(b.hidden)[:, known] for b in blocks]).softmax(dim=1)
     # Trusting early would hide from acquisition the very images that need a true label.
     trust = 1 - math.exp(-len(labels) / len(known) / _TRUST_SCALE)
-    kept = surest_by_class(probs, min(trust, lesson.options["trusted_share"]))
+    kept = surest_by_class(probs, min(trust, task.options["trusted_share"]))
     return Labelled(sample[kept], known[probs[kept].argmax(dim=1)])
 
 

@@ -33,21 +33,21 @@ def write_figures(folder: Path) -> None:
 def _plan(study: Study) -> Iterator["Plot"]:
     # Matplotlib is slow to load, and a study without figures never needs it.
     from balearn.report.figures import calibration, images, learning, matrices, search
-    from balearn.report.figures.style import Pens
+    from balearn.report.figures.style import LineStyles
 
-    pens = Pens.of(study)
+    styles = LineStyles.of(study)
     for dataset in study.datasets:
         data = study.prepared(dataset)
         if data is not None:
             yield from images.class_plots(study, dataset, data)
-        yield from learning.recipe_plots(study, dataset, pens)
+        yield from learning.recipe_plots(study, dataset, styles)
         for grid in study.grids_of(dataset):
-            yield from learning.plots(study, grid, pens)
-            yield from calibration.plots(study, grid, pens)
+            yield from learning.plots(study, grid, styles)
+            yield from calibration.plots(study, grid, styles)
             yield from matrices.plots(study, grid)
             if data is not None:
                 yield from images.acquired_plots(study, grid, data)
-        yield from search.plots(study, dataset, pens)
+        yield from search.plots(study, dataset, styles)
 
 
 def _named(plots: Iterator["Plot"]) -> dict[str, "Plot"]:

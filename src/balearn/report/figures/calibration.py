@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from balearn.report.figures.layout import Plot, panels
-from balearn.report.figures.style import Pen, Pens
+from balearn.report.figures.style import LineStyle, LineStyles
 from balearn.report.folder import Grid, Study
 
 _FEWEST_IN_A_BIN = 10
 _MOST_VECTOR_POINTS = 500  # in one set; past this a PDF opens slowly
 
 
-def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
+def plots(study: Study, grid: Grid, styles: LineStyles) -> Iterator[Plot]:
     subject = grid.dataset, grid.recipe
     yield Plot(
         "calibration",
@@ -26,7 +26,7 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
         "A point per round. Uncertainty is the mean of 1 − top probability, over the pool (above) "
         "and the test set (below). Points under the diagonal are overconfident. Where points crowd "
         "near zero, the axes are on a square-root scale.",
-        partial(_scatter, grid, pens),
+        partial(_scatter, grid, styles),
     )
     if not (bins := grid.rows(study.reliability)).empty:
         yield Plot(
@@ -35,14 +35,14 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
             f"Reliability at the last round: {grid.title}",
             f"Test predictions of all runs in 15 bins of confidence; bins with fewer than "
             f"{_FEWEST_IN_A_BIN} are left out. Lines under the diagonal are overconfident.",
-            partial(_reliability, grid, pens, pooled_bins(bins)),
+            partial(_reliability, grid, styles, pooled_bins(bins)),
         )
 
 
-def _scatter(grid: Grid, pens: Pens) -> Figure:
+def _scatter(grid: Grid, styles: LineStyles) -> Figure:
     sources = {"pool_uncertainty": "Uncertainty, pool", "test_uncertainty": "Uncertainty, test set"}
-    dot: Pen = {"linestyle": "", "marker": "o", "markersize": 4.5, "mew": 0, "zorder": 2}
-    legend = {function: pens.functions[function] | dot for function in grid.functions}
+    dot: LineStyle = {"linestyle": "", "marker": "o", "markersize": 4.5, "mew": 0, "zorder": 2}
+    legend = {function: styles.functions[function] | dot for function in grid.functions}
     figure, axes = panels(grid.models, list(sources.values()), "Test error", legend)
     seen = []
     for stack, model in zip(axes, grid.models, strict=True):
@@ -50,10 +50,15 @@ def _scatter(grid: Grid, pens: Pens) -> Figure:
             errors = 1 - np.concatenate([curve["accuracy"] for curve in runs.values()])
             many = len(errors) > _MOST_VECTOR_POINTS
             size, alpha = (1.5, 0.4) if many else (2.5, 0.7)
-            pen: Pen = {**legend[function], "markersize": size, "alpha": alpha, "rasterized": many}
+            style: LineStyle = {
+                **legend[function],
+                "markersize": size,
+                "alpha": alpha,
+                "rasterized": many,
+            }
             for panel, column in zip(stack, sources, strict=True):
                 values = np.concatenate([curve[column] for curve in runs.values()])
-                panel.plot(errors, values, **pen)
+                panel.plot(errors, values, **style)
                 seen += [errors, values]
     top = 1.04 * max(np.nanmax(np.concatenate(seen)), 0.01)
     crowded = np.nanmedian(np.concatenate(seen)) < top / 8
@@ -74,16 +79,16 @@ def pooled_bins(bins: pd.DataFrame) -> pd.DataFrame:
     return sums[means].div(sums["count"], axis=0)
 
 
-def _reliability(grid: Grid, pens: Pens, bins: pd.DataFrame) -> Figure:
-    legend = {function: pens.functions[function] for function in grid.functions}
+def _reliability(grid: Grid, styles: LineStyles, bins: pd.DataFrame) -> Figure:
+    legend = {function: styles.functions[function] for function in grid.functions}
     figure, axes = panels(grid.models, ["Test accuracy"], "Confidence", legend)
     lines = dict(list(bins.groupby(["model", "function"], observed=True)))
     for (panel,), model in zip(axes, grid.models, strict=True):
         _square(panel, 1.02)
-        for function, pen in legend.items():
+        for function, style in legend.items():
             if (line := lines.get((model, function))) is not None:
                 points = line["confidence"].to_numpy(), line["accuracy"].to_numpy()
-                panel.plot(*points, marker="o", markersize=2, linewidth=0.8, **pen)
+                panel.plot(*points, marker="o", markersize=2, linewidth=0.8, **style)
     return figure
 
 

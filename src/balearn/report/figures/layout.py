@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from balearn.base.storage import atomic_path
 from balearn.report.figures.fonts import inches, label
-from balearn.report.figures.style import Pen, rc_params
-from balearn.study.storage import atomic_path
+from balearn.report.figures.style import LineStyle, rc_params
 
 DPI = 200
 WIDTH = 7.2  # the text of a two-column paper
@@ -52,7 +52,7 @@ def panels(
     titles: Sequence[str],
     rows: Sequence[str],
     x_label: str,
-    legend: Mapping[str, Pen],
+    legend: Mapping[str, LineStyle],
     *,
     own_scales: bool = False,
 ) -> tuple[Figure, list[list[Axes]]]:
@@ -75,7 +75,7 @@ def panels(
     band_height = _TITLE + len(rows) * (height + _BETWEEN_ROWS) - _BETWEEN_ROWS + _BELOW
     figure = Figure(figsize=(across, top + bands * band_height))
     figure.legend(
-        [Line2D([], [], linewidth=1.6, **pen) for pen in legend.values()],
+        [Line2D([], [], linewidth=1.6, **style) for style in legend.values()],
         names,
         loc="upper center",
         ncols=ceil(len(names) / legend_lines),

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from balearn.report.curves import mean_curve
 from balearn.report.figures.layout import Plot, fix_ticks, padded, panels
-from balearn.report.figures.style import Pen, Pens
+from balearn.report.figures.style import LineStyle, LineStyles
 from balearn.report.folder import Grid, Runs, Study
 
 _MOST_BANDS = 8  # more than these hide the lines
@@ -35,7 +35,7 @@ def _whole_and_late(column: str, label: str) -> list[_Row]:
 _ACCURACY = _whole_and_late("accuracy", "Test accuracy, %")
 
 
-def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
+def plots(study: Study, grid: Grid, styles: LineStyles) -> Iterator[Plot]:
     subject = grid.dataset, grid.recipe
     by_model = {model: grid.of_model(model) for model in grid.models}
     late = _about_late_row([grid])
@@ -46,7 +46,7 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
         subject,
         f"Learning curves by model: {grid.title}",
         f"{bands} {late}",
-        partial(_curves, by_model, pens.functions, _ACCURACY),
+        partial(_curves, by_model, styles.functions, _ACCURACY),
     )
     if len(grid.models) > 1 or len(grid.functions) > _MOST_BANDS:
         yield Plot(
@@ -55,7 +55,7 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
             f"Learning curves by function: {grid.title}",
             f"{_about_bands([grid])} {late}",
             partial(
-                _curves, {f: grid.of_function(f) for f in grid.functions}, pens.models, _ACCURACY
+                _curves, {f: grid.of_function(f) for f in grid.functions}, styles.models, _ACCURACY
             ),
         )
     counts = study.used(grid.dataset, "test_counts")
@@ -66,7 +66,7 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
             subject,
             f"Balanced accuracy: {grid.title}",
             f"The classes differ in size, and here each counts the same. {bands} {late}",
-            partial(_curves, by_model, pens.functions, rows),
+            partial(_curves, by_model, styles.functions, rows),
         )
     rows = [_Row("aleatoric", "Aleatoric, nats"), _Row("epistemic", "Epistemic, nats")]
     searched = any(s.winners and (s.dataset, s.recipe) == subject for s in study.searches)
@@ -77,11 +77,11 @@ def plots(study: Study, grid: Grid, pens: Pens) -> Iterator[Plot]:
         f"Aleatoric and epistemic uncertainty: {grid.title}",
         "Means over the test set. Aleatoric is the mean entropy of the sampled predictions, and "
         f"epistemic is their disagreement, which a model without a posterior lacks. {bands}{steps}",
-        partial(_curves, by_model, pens.functions, rows),
+        partial(_curves, by_model, styles.functions, rows),
     )
 
 
-def recipe_plots(study: Study, dataset: str, pens: Pens) -> Iterator[Plot]:
+def recipe_plots(study: Study, dataset: str, styles: LineStyles) -> Iterator[Plot]:
     grids = study.grids_of(dataset)
     if len(grids) < 2:
         return
@@ -97,7 +97,7 @@ def recipe_plots(study: Study, dataset: str, pens: Pens) -> Iterator[Plot]:
         (dataset,),
         f"Recipes compared: {dataset}, {model}",
         f"Validation labels are counted. {_about_bands(grids)} {late}",
-        partial(_curves, stacks, pens.recipes, _ACCURACY, "n_labels"),
+        partial(_curves, stacks, styles.recipes, _ACCURACY, "n_labels"),
     )
 
 
@@ -119,12 +119,12 @@ def _about_late_row(grids: list[Grid]) -> str:
 
 def _curves(
     stacks: Mapping[str, Mapping[str, Runs]],
-    pens: Mapping[str, Pen],
+    styles: Mapping[str, LineStyle],
     rows: list[_Row],
     axis: str = "n_train",
 ) -> Figure:
     drawn = {name for lines in stacks.values() for name in lines}
-    legend = {name: pen for name, pen in pens.items() if name in drawn}
+    legend = {name: style for name, style in styles.items() if name in drawn}
     x_label = "Training labels" if axis == "n_train" else "All labels"
     figure, axes = panels(list(stacks), [row.label for row in rows], x_label, legend)
     every = [runs for lines in stacks.values() for runs in lines.values()]
@@ -140,12 +140,12 @@ def _curves(
                 labels, mean, half = mean_curve(runs, row.column, axis, most_points)
                 mean = mean * row.scale
                 marker = "o" if len(labels) == 1 else ""
-                panel.plot(labels, mean, marker=marker, markersize=3, **pens[name])
+                panel.plot(labels, mean, marker=marker, markersize=3, **styles[name])
                 own_start, _ = _span(runs, axis, row.late)
                 means += _heights_from(own_start, labels, mean)
                 if half is not None and len(lines) <= _MOST_BANDS:
                     band = mean - half * row.scale, mean + half * row.scale
-                    panel.fill_between(labels, *band, color=pens[name]["color"], alpha=0.13, lw=0)
+                    panel.fill_between(labels, *band, color=styles[name]["color"], alpha=0.13, lw=0)
                     bands += [h for edge in band for h in _heights_from(own_start, labels, edge)]
         limits = _height_limits(means, bands, row.ceiling)
         for stack in axes:

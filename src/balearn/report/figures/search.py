@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from balearn.report.figures.layout import Plot, fix_ticks, padded, panels
-from balearn.report.figures.style import Pen, Pens
+from balearn.report.figures.style import LineStyle, LineStyles
 from balearn.report.folder import Search, Study
 
 
-def plots(study: Study, dataset: str, pens: Pens) -> Iterator[Plot]:
+def plots(study: Study, dataset: str, styles: LineStyles) -> Iterator[Plot]:
     for recipe in study.recipes:
         searches = [s for s in study.searches if (s.dataset, s.recipe) == (dataset, recipe)]
         if not any(search.winners for search in searches):
@@ -32,7 +32,7 @@ def plots(study: Study, dataset: str, pens: Pens) -> Iterator[Plot]:
             (dataset, recipe),
             f"Hyperparameters chosen: {searches[0].title}",
             "The best trial's values by size of training set. Each panel spans the range searched.",
-            partial(_values, searches, pens),
+            partial(_values, searches, styles),
         )
 
 
@@ -43,24 +43,31 @@ def _sizes(searches: list[Search]) -> list[int]:
 def _progress(searches: list[Search]) -> Figure:
     sizes = _sizes(searches)
     shades = colormaps["viridis"](np.linspace(0, 0.85, len(sizes)))
-    pens: dict[int, Pen] = {n: {"color": tuple(c)} for n, c in zip(sizes, shades, strict=True)}
-    legend = {f"{size:,} labels": pen for size, pen in pens.items()}
+    styles: dict[int, LineStyle] = {
+        n: {"color": tuple(c)} for n, c in zip(sizes, shades, strict=True)
+    }
+    legend = {f"{size:,} labels": style for size, style in styles.items()}
     figure, axes = panels([s.model for s in searches], ["Best Brier score"], "Trials", legend)
-    steps: Pen = {"drawstyle": "steps-post", "marker": "o", "markersize": 2.5, "markevery": [-1]}
+    steps: LineStyle = {
+        "drawstyle": "steps-post",
+        "marker": "o",
+        "markersize": 2.5,
+        "markevery": [-1],
+    }
     seen = []
     for (panel,), search in zip(axes, searches, strict=True):
         for size, trials in search.trials.items():
             best = np.fmin.accumulate(trials["brier"].to_numpy(float, na_value=np.nan))
-            panel.plot(np.arange(1, len(best) + 1), best, **steps, **pens[size])
+            panel.plot(np.arange(1, len(best) + 1), best, **steps, **styles[size])
             seen.append(best)
     for (panel,) in axes:
         panel.set_ylim(0, 1.05 * np.nanmax(np.concatenate(seen)) or 1)
     return figure
 
 
-def _values(searches: list[Search], pens: Pens) -> Figure:
+def _values(searches: list[Search], styles: LineStyles) -> Figure:
     names = list(dict.fromkeys(name for search in searches for name in search.space))
-    legend = {search.model: pens.models[search.model] for search in searches}
+    legend = {search.model: styles.models[search.model] for search in searches}
     figure, axes = panels(names, ["Value"], "Training labels", legend, own_scales=True)
     sizes = _sizes(searches)
     for (panel,), name in zip(axes, names, strict=True):
@@ -68,7 +75,10 @@ def _values(searches: list[Search], pens: Pens) -> Figure:
         for position, search in enumerate(having):
             values = [best[name] for best in search.winners.values()]
             # Later dots are smaller, so that equal choices do not hide each other.
-            dots: Pen = {"marker": "o", "markersize": 2.5 + 1.2 * (len(having) - 1 - position)}
+            dots: LineStyle = {
+                "marker": "o",
+                "markersize": 2.5 + 1.2 * (len(having) - 1 - position),
+            }
             panel.plot(list(search.winners), values, **dots, **legend[search.model])
         panel.set(xscale="log", xlim=(sizes[0] / 1.3, sizes[-1] * 1.3))
         fix_ticks(panel.xaxis, sizes[:: ceil(len(sizes) / 4)])

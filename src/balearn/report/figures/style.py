@@ -20,17 +20,17 @@ _BLACK, _GREY = "#222222", "#999999"
 _USUAL_FUNCTIONS = ("least_confident", "margin", "entropy", "bald")
 _USUAL_MODELS = ("mcdo", "vgdo", "bbb")
 
-Pen = dict[str, Any]  # a line's colour and dashes
+LineStyle = dict[str, Any]  # a line's colour and dashes
 
 
 @dataclass(frozen=True)
-class Pens:
-    functions: dict[str, Pen]
-    models: dict[str, Pen]
-    recipes: dict[str, Pen]
+class LineStyles:
+    functions: dict[str, LineStyle]
+    models: dict[str, LineStyle]
+    recipes: dict[str, LineStyle]
 
     @classmethod
-    def of(cls, study: Study) -> "Pens":
+    def of(cls, study: Study) -> "LineStyles":
         return cls(
             _assign(study.functions, study.random, _BLACK, _USUAL_FUNCTIONS, _FUNCTION_COLOURS),
             _assign(study.models, study.classical, _GREY, _USUAL_MODELS, _MODEL_COLOURS),
@@ -44,14 +44,16 @@ def _assign(
     neutral: str,
     usual: tuple[str, ...],
     colours: tuple[str, ...],
-) -> dict[str, Pen]:
-    pens = [{"color": colour, "linestyle": dashes} for dashes, colour in product(_DASHES, colours)]
-    assigned: dict[str, Pen] = {
-        name: pen for name, pen in zip(usual, pens, strict=False) if name in names
+) -> dict[str, LineStyle]:
+    styles = [
+        {"color": colour, "linestyle": dashes} for dashes, colour in product(_DASHES, colours)
+    ]
+    assigned: dict[str, LineStyle] = {
+        name: style for name, style in zip(usual, styles, strict=False) if name in names
     }
     if baseline is not None:
         assigned[baseline] = {"color": neutral, "linestyle": "-", "zorder": 2.1}
-    free = [pen for pen in pens if pen not in assigned.values()]
+    free = [style for style in styles if style not in assigned.values()]
     others = [name for name in names if name not in assigned]
     assigned |= dict(zip(others, cycle(free)))
     return {name: assigned[name] for name in names}

@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from balearn.data.spreadsheet import guard
+from balearn.data.labels.spreadsheet import guard
 from balearn.report.tables.table import Block, Entry, Table
 
 _ROWS_ON_A_PAGE = 40

@@ -1,0 +1,1 @@
+"""Errors, seeds, plug-ins, atomic files, locks and hardware. Never imports torch."""

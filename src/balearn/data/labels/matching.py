@@ -1,0 +1,141 @@
+"""Deciding which image a path in a table means."""
+
+import filecmp
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import parse_qs, unquote
+
+from balearn.base.wording import printable
+from balearn.data.images.files import composed
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://[^/]*", re.IGNORECASE)
+_ABSOLUTE = re.compile(r"/|~/|[a-z]:/", re.IGNORECASE)
+# Label Studio prefixes an uploaded file's name, and drops its folder.
+_UPLOAD = re.compile(r"(?:^|/)upload/\d+/(?:[0-9a-f]{8}-)?([^/?]+)$")
+
+
+class Matcher:
+    """Matches against `images`, which are relative to the folder `root` if that is given."""
+
+    def __init__(self, images: Sequence[str], root: Path | None = None) -> None:
+        self._images = images
+        self._exact = set(images)
+        self._roots = [] if root is None else _spellings(root)
+        self._unsure: dict[str, dict[str, str]] = defaultdict(dict)  # by reason, then by text
+
+    def notices(self) -> Iterator[str]:
+        """About the paths so far that took some guessing."""
+        for reason, matches in self._unsure.items():
+            text, image = next(iter(matches.items()))
+            yield f"{reason} ({len(matches):,}): '{text}' is taken for {image}."
+
+    def find(self, text: str, table: Path) -> list[str]:
+        """The images that `text` may mean, where `table` is the file it stands in."""
+        if text in self._exact:
+            if any(other != text and other in self._exact for other in self._inside(text, table)):
+                reason = f"Some paths in {table} fit both its own folder and that of the images"
+                self._unsure[reason][text] = f"{self._roots[0]}{text}"
+            return [text]
+        if found := self._whole.get(composed(text)):
+            return found
+        if upload := _UPLOAD.search(text):
+            return self._uploads.get(_as_uploaded(unquote(upload[1]))) or self._by_path(text, table)
+        return self._by_path(text, table)
+
+    def _by_path(self, text: str, table: Path) -> list[str]:
+        path = composed(posixpath.normpath(_without_url(text).replace("\\", "/")))
+        readings = self._readings(path, table)
+        for reading in readings:
+            if found := self._whole.get(reading):
+                return self._unless_another_file(path, found)
+        for reading in readings:
+            if found := self._folded.get(reading.casefold()):
+                return self._unless_another_file(path, found)
+        # The table gives less than the whole path: no folder, or no extension.
+        found = self._endings.get(path.casefold(), [])
+        found = [name for name in found if composed(name).endswith(path)] or found
+        if found and found[0].count("/") > path.count("/"):
+            self._unsure["Some paths lack their folder"][text] = found[0]
+        return found
+
+    def _unless_another_file(self, path: str, found: list[str]) -> list[str]:
+        """A path that leads to a file on this machine means that file, or a copy of it."""
+        with suppress(OSError, ValueError):
+            if self._roots and path.startswith("/") and Path(path).is_file():
+                return [name for name in found if filecmp.cmp(path, self._roots[0] + name, False)]
+        return found
+
+    def _inside(self, path: str, table: Path) -> list[str]:
+        """`path` as read from the folder of `table`, if that lies among the images."""
+        full = posixpath.normpath(posixpath.join(_folder_of(table), path))
+        return [full.removeprefix(root) for root in self._roots if full.startswith(root)]
+
+    def _readings(self, path: str, table: Path) -> list[str]:
+        """What `path` may be relative to the images' folder, likeliest first."""
+        absolute, inside = _ABSOLUTE.match(path), self._inside(path, table)
+        if absolute and inside and path.startswith("/"):
+            return inside
+        # Leading folders are dropped only if they lead to the images, here or on another machine:
+        # a missing dogs/1.jpg must not be taken for 1.jpg.
+        names = {posixpath.basename(root[:-1]).casefold() for root in self._roots}
+        parts = path.split("/")
+        starts = range(1, len(parts))
+        named = [start for start in starts if parts[start - 1].casefold() in names]
+        tails = ["/".join(parts[start:]) for start in named or (starts if absolute else ())]
+        return [path, *inside, *tails]
+
+    def _index(self, keys: Callable[[str], Iterable[str]]) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for name in self._images:
+            for key in keys(composed(printable(name))):
+                index[key].append(name)
+        return dict(index)
+
+    @cached_property
+    def _whole(self) -> dict[str, list[str]]:
+        return self._index(lambda name: [name.strip()])
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        return self._index(lambda name: [name.strip().casefold()])
+
+    @cached_property
+    def _endings(self) -> dict[str, list[str]]:
+        def endings(name: str) -> Iterable[str]:
+            parts = name.casefold().split("/")
+            for start in range(len(parts)):
+                ending = "/".join(parts[start:])
+                yield from {ending, ending.rpartition(".")[0]}
+
+        return self._index(endings)
+
+    @cached_property
+    def _uploads(self) -> dict[str, list[str]]:
+        return self._index(lambda name: [_as_uploaded(posixpath.basename(name))])
+
+
+def _folder_of(table: Path) -> str:
+    return composed(posixpath.dirname(os.path.abspath(table)))  # noqa: PTH100 (once for every row)
+
+
+def _spellings(folder: Path) -> list[str]:
+    forms = (os.path.normpath(folder.absolute()), str(folder.resolve()))
+    return [composed(form).rstrip("/") + "/" for form in dict.fromkeys(forms)]
+
+
+def _without_url(text: str) -> str:
+    if "/local-files" in text and (query := parse_qs(text.partition("?")[2].replace("+", "%2B"))):
+        return "/" + query.get("d", [""])[0].lstrip("/")
+    if host := _URL.match(text):
+        return unquote(text[host.end() :].partition("?")[0])
+    return text
+
+
+def _as_uploaded(name: str) -> str:
+    return re.sub(r"[^-\w.]", "", composed(name).strip().replace(" ", "_"))

@@ -1,0 +1,208 @@
+"""Reading the cells of a CSV or .xlsx file as text, however a spreadsheet saved it."""
+
+import codecs
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from balearn.base.errors import InputError
+from balearn.data.images.files import IMAGE_SUFFIXES
+
+MAX_TABLE_BYTES = 2**29  # for .xlsx, once unpacked
+MAX_COLUMNS = 1000
+
+_MARKS = {  # UTF-32's mark begins with UTF-16's, so it comes first
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_WINDOWS = (
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("cp932", "gb18030", "cp949", "cp950", "cp874"),
+)
+_LEGACY = (*_WINDOWS, "mac_roman", "cp850")
+_NOT_TABLES = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
+    b"PAR1": "a Parquet file",
+    b"\x1f\x8b": "a compressed file",
+    b"{\\rtf": "a rich text file",
+}
+
+Find = Callable[[str], list[str]]  # the images that a path may mean
+
+
+class Row(NamedTuple):
+    number: int  # as a spreadsheet shows it
+    cells: list[str]
+
+
+class Sheet(NamedTuple):
+    """One way to read a file: a worksheet, or the text split at one delimiter."""
+
+    title: str
+    rows: Callable[[], Iterator[Row]]  # those that are not empty
+
+
+def read_sheets(path: Path, find: Find, notices: list[str]) -> list[Sheet]:
+    """Where the encoding is not declared, the one in which `find` knows the paths is chosen."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, not a table of labels")
+        _check_size(path, path.stat().st_size)
+        with path.open("rb") as file:
+            data = file.read(-1 if path.is_file() else MAX_TABLE_BYTES + 1)  # a pipe has no size
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    _check_size(path, len(data))
+    if data.startswith(b"PK\x03\x04"):
+        return _worksheets(path, data)
+    for start, kind in _NOT_TABLES.items():
+        if data.startswith(start):
+            raise InputError(f"{path} is {kind}: save it as CSV or .xlsx")
+    text = _decode(path, data, find, notices).replace("\ufeff", "").rstrip("\x1a\0")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, line {line}: a NUL byte, so this is damaged or not a CSV file")
+    if re.match(r'\s*\[?\s*\{\s*"', text):
+        raise InputError(f"{path} is JSON: export the labels as CSV")
+    return [_delimited(path, text, delimiter) for delimiter in ",;\t|"]
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise InputError(f"{path} is above the limit of {MAX_TABLE_BYTES:,} bytes for a table")
+
+
+def _decode(path: Path, data: bytes, find: Find, notices: list[str]) -> str:
+    declared = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    if not declared and (start := data[:200]).count(0) > len(start) / 5:
+        declared = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+    try:
+        return data.decode(declared or "utf-8")
+    except UnicodeDecodeError as error:
+        if declared:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"{path}, line {line}: not valid {declared}; save the file as CSV UTF-8"
+            ) from error
+    readings = {}
+    for encoding in _LEGACY:
+        with suppress(UnicodeDecodeError):
+            readings[encoding] = data.decode(encoding)
+    found = {name: _images_named(text, find) for name, text in readings.items()}
+    most = max(found.values())
+    encoding = _likeliest(data, [name for name in readings if found[name] == most])
+    notices.append(
+        f"{path} is not UTF-8 and was read as {encoding}. If a label looks wrong, save the file "
+        "as CSV UTF-8."
+    )
+    return readings[encoding]
+
+
+def _images_named(text: str, find: Find) -> int:
+    cells = (cell[0].strip() for cell in re.finditer(r'[^,;\t"\r\n]+', text))
+    telling = (c for c in cells if not c.isascii() and c.lower().endswith(IMAGE_SUFFIXES))
+    return sum(bool(find(cell)) for cell in islice(telling, 100))
+
+
+def _likeliest(data: bytes, encodings: list[str]) -> str:
+    # Detectors guess wildly from a few accents, but do well on whole words in another script.
+    if words := re.findall(rb"[\x80-\xff][\x40-\xff]*", data[: 2**20]):
+        sample = b" ".join(dict.fromkeys(words))
+        if re.search(rb"[\x80-\xff]{3}", sample):
+            from charset_normalizer import from_bytes
+
+            known = {codecs.lookup(name).name: name for name in encodings if name in _WINDOWS}
+            if known and (best := from_bytes(sample, cp_isolation=list(known.values())).best()):
+                return known.get(codecs.lookup(best.encoding).name, encodings[0])
+    return encodings[0]
+
+
+def _delimited(path: Path, text: str, delimiter: str) -> Sheet:
+    def rows() -> Iterator[Row]:
+        # A quote left open would swallow the rest of the file, so see that the last line arrives.
+        lines = io.StringIO(text + "\n\0", newline="")
+        number = 0
+        try:
+            for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+                if cells == ["\0"]:
+                    return
+                if cells and cells[-1].endswith("\0"):
+                    break
+                number += 1
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield Row(number, cells)
+        except csv.Error:
+            pass
+        raise InputError(
+            f"{path}, row {number + 1}: a quotation mark is never closed, or a cell is far too long"
+        )
+
+    return Sheet("", rows)
+
+
+def _worksheets(path: Path, data: bytes) -> list[Sheet]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
+            sheets = _cells(data, computed=False)
+            if any(c.startswith("=") for rows in sheets.values() for r in rows for c in r.cells):
+                _use_results(sheets, _cells(data, computed=True))
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl raises many types on damaged files
+        raise InputError(
+            f"{path} cannot be read as a workbook ({error}): save it as CSV or .xlsx"
+        ) from error
+    return [Sheet(title, rows.__iter__) for title, rows in sheets.items()]
+
+
+def _cells(data: bytes, *, computed: bool) -> dict[str, list[Row]]:
+    from openpyxl import load_workbook
+
+    sheets: dict[str, list[Row]] = {}
+    with closing(load_workbook(io.BytesIO(data), read_only=True, data_only=computed)) as book:
+        for sheet in book.worksheets:
+            if sheet.sheet_state == "visible":
+                sheet.reset_dimensions()  # some programs record them wrongly
+                texts = ([_text(cell) for cell in row[:MAX_COLUMNS]] for row in sheet.iter_rows())
+                sheets[sheet.title] = [Row(n, row) for n, row in enumerate(texts, 1) if any(row)]
+    return sheets
+
+
+def _use_results(formulas: dict[str, list[Row]], results: dict[str, list[Row]]) -> None:
+    """Put each formula's result in its place. With no result at all, it was meant as text."""
+    for title, rows in formulas.items():
+        computed = dict(results[title])
+        pairs = [
+            (cells, column, "".join(computed.get(number, [])[column : column + 1]))
+            for number, cells in rows
+            for column, cell in enumerate(cells)
+            if cell.startswith("=")
+        ]
+        if any(result for _, _, result in pairs):
+            for cells, column, result in pairs:
+                cells[column] = result
+
+
+def _text(cell: Any) -> str:
+    """A cell as the spreadsheet shows it."""
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float) and float(value).is_integer():
+        padded = re.fullmatch(r"0+", cell.number_format or "")
+        return f"{int(value):0{len(padded[0]) if padded else 1}d}"
+    return str(value).strip().removesuffix(" 00:00:00")

@@ -1,1 +1,0 @@
-"""The jobs of a study: search, the acquisition loop and timing."""

@@ -1,0 +1,1 @@
+"""Speed tricks, and every call of a private torch function."""

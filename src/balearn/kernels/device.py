@@ -1,0 +1,44 @@
+"""Choosing the device, and setting a job's process up for speed and repeatable results."""
+
+import ctypes
+import gc
+from contextlib import suppress
+
+import torch
+
+from balearn.base.errors import InputError
+from balearn.base.hardware import processor
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def choose_device(wanted: str = "auto") -> torch.device:
+    available = wanted != "cpu" and torch.cuda.is_available()
+    if wanted == "cuda" and not available:
+        raise InputError("device is cuda, but torch finds no CUDA device")
+    return torch.device("cuda" if available else "cpu")
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    return f"{processor()}, {threads} thread{'s' * (threads > 1)}"
+
+
+def synchronise(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+def tune_process(threads: int) -> None:
+    """These hold for the whole process, so only balearn's own commands call this."""
+    gc.freeze()  # or every full collection, and the exit, would walk all of torch's objects
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # vanishing gradients would otherwise take a slow path
+    torch.backends.cudnn.allow_tf32 = False  # so that float32 means float32
+    # glibc would hand every freed activation back to the kernel, and fault it in again next step.
+    with suppress(OSError, AttributeError):
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**28)

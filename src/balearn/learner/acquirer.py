@@ -1,0 +1,137 @@
+"""Choosing a batch. Everything here takes and returns indices into the original training set."""
+
+import heapq
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from balearn.acquisition.dispatch import score, select, top
+from balearn.models.inputs import Images
+from balearn.models.prediction import Block, Predictor, Sampling
+from balearn.models.task import Labelled
+from balearn.settings.functions import Function
+
+# Where the screen was measured to find the exact picks: see docs/performance.md.
+SCREENED_BY_DEFAULT = {"least_confident", "margin", "entropy", "bald", "mean_std", "variance"}
+LEAST_RESCORED_PER_PICK = 50
+_STREAM_STEP = 256
+
+
+def screens(function: Function, scoring: str) -> bool:
+    module, _, name = function.target.partition(":")
+    trusted = module == "balearn.acquisition.scores" and name in SCREENED_BY_DEFAULT
+    return function.kind == "score" and (scoring == "screen" or (scoring == "auto" and trusted))
+
+
+def rescored_count(pool: int, count: int, share: float) -> int:
+    """How many images a screen passes on; the whole pool where it would not pay."""
+    kept = max(math.ceil(share * pool), LEAST_RESCORED_PER_PICK * count)
+    return kept if 2 * kept < pool else pool
+
+
+@dataclass(frozen=True)
+class Acquirer:
+    function: Function
+    predictor: Predictor
+    images: Images
+    scoring: str = "auto"
+    rescore: float = 0.03
+    pixels: Images | None = None  # when `images` are features
+
+    def from_pool(self, count: int, pool: Tensor, labelled: Labelled, seed: int) -> Tensor:
+        """The best `count` of `pool`, best first."""
+        if len(pool) == 0:
+            return pool
+        if self.function.kind == "selector":
+            inputs = self._selector_inputs(pool, labelled)
+            return pool[select(self.function, count, len(pool), inputs, seed).to(pool.device)]
+        kept = rescored_count(len(pool), count, self.rescore)
+        if self.predictor.can_screen and screens(self.function, self.scoring) and kept < len(pool):
+            pool = pool[top(self.scores(pool, "screen"), kept).sort().values]
+        return pool[top(self.scores(pool), count)]
+
+    def from_stream(
+        self, count: int, stream: Tensor, share: float, seed: int
+    ) -> tuple[Tensor, int]:
+        """Go down `stream` until `count` are labelled. Returns those, and how many were seen."""
+        positions = label_or_drop(self._stream_scores(stream, seed), count, share)
+        seen = positions[-1] + 1 if len(positions) == count else len(stream)
+        return stream[positions], seen
+
+    def scores(self, indices: Tensor, sampling: Sampling = "exact") -> Tensor:
+        scores = torch.empty(len(indices), device=indices.device)
+        for rows, inputs in self._inputs(indices, sampling):
+            scores[rows] = score(self.function, inputs)
+        return scores
+
+    def _inputs(
+        self, indices: Tensor, sampling: Sampling
+    ) -> Iterator[tuple[slice, Mapping[str, Tensor]]]:
+        needs, start = self.function.needs, 0
+        if "probs" not in needs:
+            sampling = "none"
+        elif "joint" in needs:
+            sampling = "joint"
+        for block in self.predictor.blocks(self.images, indices, sampling, "features" in needs):
+            yield slice(start, start := start + len(block.logits)), self._wanted(block)
+
+    def _wanted(self, block: Block) -> dict[str, Tensor]:
+        inputs = {} if block.hidden is None else {"features": block.hidden}
+        if "samples" in self.function.needs:
+            inputs["probs"] = block.probs
+        elif "probs" in self.function.needs:
+            inputs["probs"] = block.probs.mean(dim=1, keepdim=True)
+        return inputs
+
+    def _selector_inputs(self, pool: Tensor, labelled: Labelled) -> dict[str, Tensor]:
+        needs = self.function.needs
+        inputs: dict[str, Tensor] = {}
+        if needs & {"probs", "features"}:
+            for rows, parts in self._inputs(pool, "exact"):
+                for name, part in parts.items():
+                    if name not in inputs:
+                        inputs[name] = part.new_empty(len(pool), *part.shape[1:])
+                    inputs[name][rows] = part
+        if "labelled_features" in needs:
+            blocks = self.predictor.blocks(self.images, labelled.indices, "none", hidden=True)
+            inputs["labelled_features"] = torch.cat(
+                [b.hidden for b in blocks if b.hidden is not None]
+            )
+        if "pixels" in needs:
+            pixels = self.pixels or self.images
+            for name, indices in {"pixels": pool, "labelled_pixels": labelled.indices}.items():
+                inputs[name] = pixels.take(indices.to(pixels.device)).flatten(1).to(pool.device)
+            inputs["labels"] = labelled.labels
+        return inputs
+
+    def _stream_scores(self, stream: Tensor, seed: int) -> Iterator[float]:
+        generator = torch.Generator().manual_seed(seed)
+        for part in stream.split(_STREAM_STEP) if len(stream) else ():
+            if self.function.needs:
+                yield from self.scores(part).tolist()
+            else:
+                yield from torch.rand(len(part), generator=generator).tolist()
+
+
+def label_or_drop(scores: Iterable[float], count: int, share: float) -> list[int]:
+    """Positions of the first `count` scores that rank in the top `share` of those seen so far.
+
+    No decision looks ahead, so the first 1 / share - 1 images can only set the bar.
+    """
+    best: list[float] = []  # the top share, lowest first
+    rest: list[float] = []  # negated, so highest first
+    chosen = []
+    for position, value in enumerate(scores):
+        places = math.floor(share * (position + 1) + 1e-9)
+        if len(best) < places and rest:
+            # The top share has grown by one place.
+            heapq.heappush(best, -heapq.heappop(rest))
+        if best and value >= best[0]:
+            chosen.append(position)
+            if len(chosen) == count:
+                break
+        heapq.heappush(rest, -heapq.heappushpop(best, value))
+    return chosen

@@ -1,0 +1,1 @@
+"""Trunks: the part of a network that turns an image into features."""

@@ -1,0 +1,1 @@
+"""The schema, the presets and the tables of names. Never imports torch."""

@@ -1,0 +1,105 @@
+"""From a preset or file and `--set` flags to validated settings."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from balearn.base.errors import InputError, unknown_name
+from balearn.settings.schema import Settings
+from balearn.settings.yaml_text import parse_yaml, read_yaml
+
+PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[Any, Any]) -> dict[str, Any]:
+    """Mappings merge, lists are replaced, and `a.b: 1` stands for `a: {b: 1}`."""
+    merged = dict(base)
+    for dotted, value in changes.items():
+        key, _, rest = str(dotted).partition(".")
+        if rest:
+            value = {rest: value}
+        old = merged.get(key)
+        if isinstance(value, Mapping):
+            merged[key] = merge(old if isinstance(old, Mapping) else {}, value)
+        elif not (value is None and isinstance(old, Mapping)):  # an empty section changes nothing
+            merged[key] = value
+    return merged
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def apply_assignments(given: Mapping[str, Any], assignments: Iterable[str]) -> dict[str, Any]:
+    given = merge({}, given)
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set takes KEY=VALUE, such as loop.budget=200, not {assignment!r}")
+        given = merge(given, {key.strip(): parse_yaml(value, f"--set {key}")})
+    return given
+
+
+def read_study(study: str) -> tuple[dict[str, Any], Path]:
+    """What a preset or file sets, and the folder that its relative paths start from."""
+    path = Path(study).expanduser()
+    if study in PRESETS and not path.is_file():
+        return read_yaml(PRESETS[study]), Path.cwd()
+    if path.is_dir():
+        raise InputError(f"{study} is a folder; give a study file or one of: {', '.join(PRESETS)}")
+    if not path.exists():
+        if path.suffix or len(path.parts) > 1:
+            raise InputError(f"there is no study file {study}")
+        raise InputError(unknown_name("preset", study, PRESETS))
+    given = read_yaml(path)
+    if given is None:
+        raise InputError(f"{study} is empty; for the thesis's whole study, use the preset `full`")
+    if not isinstance(given, dict):
+        raise InputError(f"{study} should hold settings as `key: value` lines")
+    return given, path.resolve().parent
+
+
+def validate(model: type[M], values: Mapping[str, Any], where: str = "") -> M:
+    """Build a pydantic model, or raise one message that names every bad key."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems: dict[str, str] = {}
+        for problem in error.errors():
+            # Unions add each alternative's type to the path.
+            key = ".".join(p for p in problem["loc"] if isinstance(p, str) and _is_key(p))
+            if problem["type"] == "extra_forbidden":
+                key = ".".join(map(str, problem["loc"]))
+                problems[key] = _unknown_key(model, key)
+            else:
+                message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+                given = f" (got {str(problem['input'])[:80]!r})" if key else ""
+                problems[key] = f"{key}{': ' if key else ''}{message}{given}"
+        raise InputError("\n".join(where + text for text in problems.values())) from None
+
+
+def _is_key(part: str) -> bool:
+    return part.isidentifier() and part.islower() and part != "str"
+
+
+def _unknown_key(model: type[BaseModel], key: str) -> str:
+    defaults = model.model_construct().model_dump()
+    known = [*flatten(defaults), *defaults]
+    # The right word in the wrong section is the likeliest slip.
+    if misplaced := [name for name in known if name.split(".")[-1] == key.split(".")[-1]]:
+        return f"unknown setting {key!r}; did you mean {misplaced[0]!r}?"
+    return unknown_name("setting", key, set(known))
+
+
+def resolve_settings(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:
+    return validate(Settings, merge(defaults, given))

@@ -1,0 +1,161 @@
+"""Every setting of a study. The JSON schema and the reference page are generated from this."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from balearn.settings.frugal import Frugal
+from balearn.settings.report import Report
+from balearn.settings.resources import Resources
+from balearn.settings.section import (
+    Convergence,
+    Listed,
+    Name,
+    Real,
+    RecipeSection,
+    Section,
+    Whole,
+    as_text,
+)
+
+
+class Variant(BaseModel):
+    """A model, function or recipe with options, under a name of your choice."""
+
+    model_config = ConfigDict(extra="allow", frozen=True, use_attribute_docstrings=True)
+
+    name: Annotated[str, BeforeValidator(as_text)] = Field(min_length=1, max_length=100)
+    """What results call it."""
+    base: str | None = None
+    """What it is a variant of. Omitted, it is `name`."""
+
+
+Methods = Annotated[list[Name | Variant], Listed, Field(min_length=1)]
+
+
+class Data(Section):
+    """Which images a study uses."""
+
+    pool_size: Whole | None = Field(None, ge=1)
+    """Use a seeded subset of this size as the pool; null is all."""
+    test_size: Whole | None = Field(None, ge=1)
+    """Use a seeded subset of this size as the test set; null is all."""
+    initial: Whole | None = Field(None, ge=2)
+    """Training labels in round 0; null suits the dataset (MNIST 20, CIFAR-10 100)."""
+    validation: Whole | None = Field(None, ge=1)
+    """Validation labels; null suits the dataset (MNIST 100, CIFAR-10 250)."""
+    classes: Annotated[list[Name], Listed, Field(min_length=2)] | None = None
+    """Use only these classes, by name; null is all."""
+    image_size: Whole | None = Field(None, ge=4, le=1024)
+    """Resize your own images to this side; null suits the images and the trunk."""
+
+
+class Loop(Section):
+    """The acquisition loop."""
+
+    budget: Whole = Field(5000, ge=2)
+    """Stop at this many training labels."""
+    batch: Whole = Field(10, ge=1)
+    """Images acquired per round."""
+    samples: Whole = Field(40, ge=1, le=10_000)
+    """Posterior samples, to evaluate and to acquire."""
+    candidates: Whole | None = Field(None, ge=1)
+    """Score only this many pool images a round; null is all."""
+    scoring: Literal["auto", "screen", "exact"] = "auto"
+    """`screen` scores the pool cheaply, then the best of it exactly. `auto` screens only for the
+    functions where that was measured to pick the same images."""
+    rescore: Real = Field(0.03, gt=0, le=1)
+    """The share of the pool that a screen passes on to exact scoring."""
+    stream: Real | None = Field(None, gt=0, lt=1)
+    """See each image once, in a seeded order, and label about this share; null uses the pool."""
+
+
+class Search(Section):
+    """The hyperparameter search of the `thesis` recipe."""
+
+    trials: Whole = Field(500, ge=0, le=100_000)
+    """Trials per dataset, model and size; 0 skips the search and uses sound defaults."""
+    sizes: Annotated[list[Annotated[Whole, Field(ge=2)]], Listed, Field(min_length=1)] = [
+        50, 100, 200, 400, 800, 1600, 3200, 6400,
+    ]  # fmt: skip
+    """Training-set sizes to search at. A round uses the nearest, by ratio."""
+    random_trials: Whole = Field(20, ge=1)
+    """Trials drawn at random before TPE takes over."""
+
+    @field_validator("sizes")
+    @classmethod
+    def _in_order(cls, sizes: list[int]) -> list[int]:
+        return sorted(set(sizes))
+
+
+class Thesis(Convergence):
+    """The `thesis` recipe."""
+
+    warm_epochs: Whole = Field(20, ge=1)
+    """A warm start that has not converged by now gives way to training from scratch."""
+    retrain_growth: Real = Field(0.1, ge=0)
+    """Train from scratch once the training set has grown by this share since the last time."""
+
+
+class Gal2017(Convergence):
+    """The `gal2017` recipe."""
+
+    weight_decays: Annotated[list[Annotated[Real, Field(ge=0)]], Listed, Field(min_length=1)] = [
+        1e-4, 1e-3, 1e-2,
+    ]  # fmt: skip
+    """L2 penalties to choose from, by validation loss."""
+    retune_growth: Real = Field(0.5, ge=0)
+    """Choose the penalty again once the training set has grown by this share; 0 is every round."""
+
+
+class Timing(Section):
+    """The table of time per batch."""
+
+    batches: Whole = Field(5000, ge=0)
+    """Batches to time for each entry; 0 skips the timing table."""
+
+
+class Settings(Section):
+    """A study. An omitted key takes the thesis's value."""
+
+    datasets: Annotated[list[Name], Listed, Field(min_length=1)] = ["mnist", "cifar10"]
+    """`mnist`, `cifar10`, `digits`, or the path of an image folder, a table of labels or an
+    `.npz`."""
+    models: Methods = ["classical", "mcdo", "vgdo", "bbb"]
+    """Names, variants or `module:attribute`."""
+    functions: Methods = ["random", "least_confident", "margin", "entropy", "bald"]
+    """Names, variants or `module:attribute`."""
+    runs: Whole = Field(5, ge=1, le=10_000)
+    """Repeats of each pair, each with its own initial set and weights."""
+    seed: Whole = Field(0, ge=0)
+    """All randomness derives from this."""
+    recipe: Methods = ["thesis"]
+    """How a round trains: `thesis`, `gal2017`, `frugal`, a variant, or a list to compare."""
+    trunk: str | None = None
+    """`mnist`, `simplenet`, `digits`, `small`, `module:attribute`, or a pretrained model's Hugging
+    Face name or folder; null suits the dataset and recipe."""
+    threads: Whole = Field(1, ge=1, le=1024)
+    """Per job, whatever `--cores` is, so that CPU results are reproducible."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` is CUDA when there is one. With `cpu`, cluster jobs ask for no GPU."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """`bfloat16` trains in reduced precision. Test metrics stay in float32."""
+    data: Data = Data()
+    loop: Loop = Loop()
+    search: Search = Search()
+    timing: Timing = Timing()
+    report: Report = Report()
+    resources: Resources = Resources()
+    thesis: Thesis = Thesis()
+    gal2017: Gal2017 = Gal2017()
+    frugal: Frugal = Frugal()
+
+    def recipe_section(self, base: str) -> RecipeSection:
+        return getattr(self, base)
+
+
+def split_variant(entry: str | Variant) -> tuple[str, str, dict[str, Any]]:
+    """An entry's name, base and options."""
+    if isinstance(entry, str):
+        return entry, entry, {}
+    return entry.name, entry.base or entry.name, dict(entry.model_extra or {})

@@ -1,0 +1,72 @@
+"""What a job is lent while it runs: its device, its data, its checkpoints and its output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING, Any
+
+from balearn.base.arrays import Arrays
+from balearn.base.hardware import versions
+from balearn.base.storage import write_table
+from balearn.study.checkpoints import Checkpoints, History
+from balearn.study.folder import StudyFolder
+from balearn.study.jobs.gpus import claim_gpu
+from balearn.study.plan import jobs
+from balearn.study.plan.setup import Setup
+from balearn.study.progress import Progress
+
+if TYPE_CHECKING:
+    import torch
+
+    from balearn.study.jobs.data import JobData
+
+
+@dataclass
+class JobContext:
+    folder: StudyFolder
+    execution: jobs.Execution
+    job: jobs.BaseJob
+    progress: Progress
+    _gpu: IO[str] | None = field(default=None, init=False)
+
+    def device(self) -> torch.device:
+        execution = self.execution
+        if execution.device != "cpu":
+            self._gpu = claim_gpu(self.folder.run_lock.parent, execution.resources.jobs_per_gpu)
+        from balearn.kernels.device import choose_device, tune_process
+
+        tune_process(execution.threads)
+        return choose_device(execution.device)
+
+    def data(self, setup: Setup, done: int) -> JobData:
+        device = self.device()
+        from balearn.study.jobs.data import JobData
+
+        data = JobData.open(setup, self.folder.root, device)
+        self.progress.begin(done)
+        return data
+
+    def about(self) -> dict[str, Any]:
+        return {"job": self.job.model_dump(mode="json"), "versions": versions()}
+
+    def checkpoints(self, steps: Sequence[Any]) -> Checkpoints:
+        folder = self.folder.checkpoints(self.job)
+        return Checkpoints(folder, steps, self.about(), self.progress.notify)
+
+    def committer(self, checkpoints: Checkpoints, unit: str) -> Callable[..., None]:
+        def commit(history: History, arrays: Arrays | None = None) -> None:
+            checkpoints.commit(history, arrays)
+            self.note_versions(history)
+            self.progress.advance(len(history))
+            shown = ("n_train", "accuracy", "brier", "epochs")
+            facts = [f"{key} {history[-1][key]:.4g}" for key in shown if history[-1].get(key)]
+            print(f"{unit} {len(history) - 1}:", ", ".join(facts) or "done", flush=True)
+
+        return commit
+
+    def note_versions(self, history: History) -> None:
+        self.progress.record["versions"] = sorted({s["version"] for s in history if "version" in s})
+
+    def write(self, rows: list[dict[str, Any]], **metadata: Any) -> None:
+        write_table(self.folder.root / self.job.output, rows, self.about() | metadata)

@@ -1,0 +1,52 @@
+"""The hyperparameter search at one training-set size."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import balearn
+from balearn.base.errors import DivergedError
+from balearn.base.seeds import derive_seed
+from balearn.data.splits import Split, balanced_split
+from balearn.models.prediction import Predictor
+from balearn.models.task import train_members
+from balearn.settings.methods import find_model
+from balearn.study.checkpoints import History
+from balearn.study.jobs.data import JobData
+from balearn.study.jobs.tpe import suggest
+from balearn.study.plan.jobs import SearchJob
+from balearn.training.metrics import Predictions, brier
+
+
+def search(
+    job: SearchJob, data: JobData, history: History, commit: Callable[[History], None]
+) -> None:
+    """Add trials to `history` until it has `job.steps`."""
+    subset = job.setup.subset
+    ranges = {name: find_model(job.setup.model.base).space[name] for name in job.searched}
+    split = balanced_split(data.labels, subset, job.size, job.validation, "search")
+    for trial in range(len(history), job.steps):
+        seed = derive_seed(subset.seed, "search", job.size, trial, "suggest")
+        values, start = suggest(ranges, history, seed, job.random_trials), time.perf_counter()
+        try:
+            outcome = _objective(job, data, split, values, trial)
+        except DivergedError as error:
+            print(f"trial {trial} failed: {error}", flush=True)
+            outcome = {"brier": None, "epochs": None}
+        about = {"seconds": time.perf_counter() - start, "version": balearn.__version__}
+        history.append({"hyperparameters": values, **outcome, **about})
+        commit(history)
+
+
+def _objective(
+    job: SearchJob, data: JobData, split: Split, values: dict[str, Any], trial: int
+) -> dict[str, Any]:
+    hyperparameters, run = job.setup.hyperparameters | values, f"search {job.size}"
+    task = data.task(split.train, split.validation, split.pool, hyperparameters, run, trial)
+    (trained,) = train_members(job.setup.recipe.base, task)
+    predictor = Predictor([trained.network], task.samples, task.validation_seed)
+    predictions = Predictions.of(predictor.blocks(task.images, task.validation.indices))
+    if not math.isfinite(score := brier(predictions.probs, task.validation.labels)):
+        raise DivergedError("the Brier score is not finite")
+    return {"brier": score, "epochs": trained.epochs}

@@ -1,0 +1,56 @@
+"""Time per batch, as in the thesis's Table 5.8."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from balearn.data.splits import pool_indices
+from balearn.kernels.device import device_name, synchronise
+from balearn.models.prediction import Predictor
+from balearn.models.task import TrainingTask
+from balearn.study.jobs.data import JobData
+from balearn.training.convergence import make_epochs
+
+WARM_UP = 3
+
+
+def one_batch(task: TrainingTask, entry: str) -> Callable[[], Any]:
+    """A training step on all of the task's images, or their sampled prediction."""
+    members = task.spec.model.options.get("members", 1)
+    networks = [task.new_network() for _ in range(members)]
+    if entry == "predict":
+        predictor = Predictor(networks, task.samples, task.seed)
+        return lambda: predictor.probs(task.images, task.train.indices)
+    whole = replace(task, hyperparameters={**task.hyperparameters, "batch_size": len(task.train)})
+    epochs = [make_epochs(network, whole) for network in networks]
+
+    def step() -> None:
+        for epoch in epochs:
+            epoch.run()
+
+    return step
+
+
+def time_batches(data: JobData, entry: str, batches: int) -> dict[str, Any]:
+    """`entry` is `train_<batch size>` or `predict_<batch size>`."""
+    kind, size = entry.split("_")
+    setup, device = data.setup, data.images.device
+    indices = np.resize(pool_indices(data.labels, setup.subset), int(size))
+    task = data.task(indices, indices[:0], indices[:0], setup.hyperparameters, "timing", 0)
+    work, milliseconds = one_batch(task, kind), []
+    for _ in range(WARM_UP + batches):
+        start = time.perf_counter()
+        work()
+        synchronise(device)
+        milliseconds.append(1000 * (time.perf_counter() - start))
+    return {
+        "task": entry,
+        "mean_ms": statistics.fmean(milliseconds[WARM_UP:]),
+        "std_ms": statistics.pstdev(milliseconds[WARM_UP:]),
+        "batches": batches,
+        "device": device_name(device),
+    }

@@ -1,0 +1,1 @@
+"""What the Snakefile calls, and supervising Snakemake. Never imports torch."""

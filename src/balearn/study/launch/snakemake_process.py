@@ -1,0 +1,90 @@
+"""Snakemake as a child process: starting it, and stopping it with its jobs."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from balearn.base.errors import InputError
+from balearn.base.hardware import usable_cores
+from balearn.study.launch.pipeline import PLAN_VARIABLE, WORKFLOW
+
+_PR_SET_PDEATHSIG = 1
+_GRACE_SECONDS = 30
+
+
+def options_in(arguments: Sequence[str]) -> set[str]:
+    """Snakemake's names for the options in `arguments`, however they are spelt or bundled."""
+    if not arguments:
+        return set()
+    from snakemake.cli import get_argument_parser
+
+    parser = get_argument_parser()
+    given, usual = (vars(parser.parse_args(words)) for words in (list(arguments), []))
+    return {name for name, value in given.items() if value != usual[name]}
+
+
+def profile_arguments(profile: str | None, cores: int | None) -> list[str]:
+    if profile is None:
+        return ["--cores", str(cores or usable_cores())]
+    local, shipped = Path(profile).expanduser(), WORKFLOW / "profiles" / profile
+    if found := next(
+        (folder for folder in (local, shipped) if any(folder.glob("config*.yaml"))), None
+    ):
+        profile = str(found.resolve())
+    else:
+        from snakemake.cli import get_profile_dir
+
+        if get_profile_dir(profile) is None:
+            raise InputError(
+                f"there is no profile {profile!r}: give `slurm`, or a profile's folder"
+            )
+    return ["--profile", profile, *(["--cores", str(cores)] if cores else [])]
+
+
+def start(
+    root: Path, plan_file: Path, arguments: Sequence[str], log: IO[bytes] | None = None
+) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
+    # Named, since Snakemake would prefer a profiles/default in the user's own folder.
+    command += ["--workflow-profile", str(WORKFLOW / "profiles/default")]
+    command += [*arguments, "--directory", str(root)]
+    environment = os.environ | {PLAN_VARIABLE: str(plan_file)}
+    return subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stderr=log, env=environment, preexec_fn=_die_with_parent
+    )
+
+
+def _die_with_parent() -> None:
+    """The parent holds the folder's lock, so Snakemake must not go on without it."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def stop(process: subprocess.Popen[bytes], already_told: bool) -> None:
+    """Snakemake cancels its cluster jobs when interrupted, but only waits for local ones."""
+    began = time.monotonic()
+    # A second interrupt could cut that cancelling short, so it comes only if the first did not.
+    tell_at: float | None = 3 if already_told else 0
+    while process.poll() is None:
+        waited = time.monotonic() - began
+        if tell_at is not None and waited >= tell_at:
+            process.send_signal(signal.SIGINT)
+            tell_at = None
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                if any(
+                    Path(word).parent == WORKFLOW / "workflow/scripts" for word in child.cmdline()
+                ):
+                    child.terminate()
+        if waited > _GRACE_SECONDS:
+            process.kill()
+        time.sleep(0.2)

@@ -1,0 +1,1 @@
+"""From settings to jobs, each named by what it computes. Never imports torch."""

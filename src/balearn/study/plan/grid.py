@@ -1,0 +1,203 @@
+"""From settings to every job of the study, or to an error before any of them starts."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from balearn.base.errors import InputError
+from balearn.settings.datasets import DatasetInfo
+from balearn.settings.defaults import Defaults
+from balearn.settings.functions import resolve_function
+from balearn.settings.methods import PRETRAINED_SIDE, SCRATCH_SIDE, find_model
+from balearn.settings.reading import flatten
+from balearn.settings.resolver import (
+    Choice,
+    MethodResolver,
+    check_distinct,
+    ignores_kl_schedule,
+    is_bayesian,
+)
+from balearn.settings.schema import Settings
+from balearn.study.plan.job_maker import JobMaker
+from balearn.study.plan.jobs import Entry
+from balearn.study.plan.schedule import nearest_size
+from balearn.study.plan.splits import SplitPlan, plan_splits
+
+MAX_CELLS = 20_000
+_PROTOCOL_KEYS = ("recipe", "runs", "trunk", "precision", "data.", "loop.", "search.", "thesis.")
+
+
+def make_grid(
+    settings: Settings, defaults: Defaults, folder: Path, describe: Callable[..., DatasetInfo]
+) -> "Grid":
+    """`folder` is where relative paths start; `describe` is `balearn.data.sources.describe`."""
+    resolver = MethodResolver(settings, defaults, folder)
+    models = [resolver.model(entry) for entry in settings.models]
+    functions = [resolver.function(entry) for entry in settings.functions]
+    recipes = [resolver.recipe(entry) for entry in settings.recipe]
+    for kind, chosen in {"models": models, "functions": functions, "recipes": recipes}.items():
+        check_distinct(kind, [choice.name for choice in chosen])
+    size = len(settings.datasets) * len(recipes) * len(models) * len(functions) * settings.runs
+    if size > MAX_CELLS:
+        raise InputError(f"the grid has {size:,} cells, and a study may have {MAX_CELLS:,}")
+
+    trunks = [recipe.method.options["trunk"] or settings.trunk for recipe in recipes]
+    sides = [
+        PRETRAINED_SIDE if trunk and resolver.trunk(trunk).pretrained else SCRATCH_SIDE
+        for trunk in trunks
+    ]
+    described = {
+        side: [
+            describe(entry, folder, image_size=settings.data.image_size, max_side=side)
+            for entry in settings.datasets
+        ]
+        for side in set(sides)
+    }
+    check_distinct("datasets", [dataset.name for dataset in described[sides[0]]])
+    grid = Grid(resolver)
+    for position in range(len(settings.datasets)):
+        for recipe, side in zip(recipes, sides, strict=True):
+            grid.add(plan_splits(resolver, described[side][position], recipe), models, functions)
+    if not grid.cells:
+        raise InputError("no pair of model and function is left:\n" + "\n".join(grid.notices))
+
+    grid.description = _describe_methods(models, functions, recipes) | {
+        "settings": settings.model_dump(mode="json"),
+        "departures": _departures(settings),
+        "datasets": list(grid.datasets.values()),
+        "protocols": grid.protocols,
+        "notices": list(grid.notices),
+    }
+    return grid
+
+
+class Grid:
+    def __init__(self, resolver: MethodResolver) -> None:
+        self.resolver, self.settings = resolver, resolver.settings
+        self.jobs: dict[str, Any] = {}
+        self.cells: list[Entry] = []
+        self.searches: list[Entry] = []
+        self.timings: list[Entry] = []
+        self.datasets: dict[str, dict[str, Any]] = {}
+        self.protocols: list[dict[str, Any]] = []
+        self.description: dict[str, Any] = {}  # the part of study.json that is known beforehand
+        self.notices: dict[str, None] = {}  # in order, each once
+
+    def add(self, splits: SplitPlan, models: list[Choice], functions: list[Choice]) -> None:
+        maker = JobMaker(self.resolver, splits, self.jobs)
+        dataset, recipe = splits.dataset.name, splits.recipe.name
+        self._note_idle_searches(splits)
+        if splits.trunk.pretrained and splits.subset.pool_size and splits.starts_balanced:
+            notice = (
+                f"{recipe} draws its balanced sets from the whole training set, so the trunk "
+                "encodes all of it, whatever data.pool_size is."
+            )
+            self.notices[notice] = None
+        for model in models:
+            if ignores_kl_schedule(splits.recipe.method, model.method):
+                self.notices[f"{recipe} has no epochs, so it ignores kl_schedule."] = None
+            usable = [f for f in functions if self._makes_sense(splits, model, f)]
+            if not usable:
+                continue
+            searched, searches = maker.searches(model)
+            names: dict[str, str | int] = {"dataset": dataset, "recipe": recipe}
+            for size, search in searches.items():
+                if all(entry.job != search.id for entry in self.searches):
+                    where = names | {"model": searched.name, "size": size}
+                    self.searches.append(Entry(job=search.id, names=where))
+            names["model"] = model.name
+            for function in usable:
+                for run in range(self.settings.runs):
+                    cell = maker.cell(model, function, run, searches)
+                    where = names | {"function": function.name, "run": run}
+                    self.cells.append(Entry(job=cell.id, names=where))
+            if self.settings.timing.batches and dataset not in self.datasets:  # first recipe only
+                self.timings.append(Entry(job=maker.timing(model).id, names=names))
+        self.datasets.setdefault(
+            dataset,
+            splits.dataset.model_dump(mode="json")
+            | {
+                "prepared": maker.prepared,
+                "used_classes": splits.subset.classes,
+                "test_size": splits.test_size,
+            },
+        )
+        self.protocols.append(
+            {
+                "dataset": dataset,
+                "recipe": recipe,
+                "trunk": splits.trunk.name,
+                "pretrained": splits.trunk.pretrained,
+                "initial": splits.initial,
+                "validation": splits.validation,
+                "pool_size": splits.pool_size,
+                # Smaller searches draw subsets of what the largest draws.
+                "search_labels": max(map(sum, splits.search_sizes.items()), default=0),
+            }
+        )
+
+    def _note_idle_searches(self, splits: SplitPlan) -> None:
+        sizes, budget = splits.search_sizes, self.settings.loop.budget
+        if idle := [size for size in sizes if size > nearest_size(budget, sizes)]:
+            notice = (
+                f"No round up to {budget:,} labels uses the searches at {idle}. To save their "
+                "cost, leave them out of search.sizes."
+            )
+            self.notices[notice] = None
+
+    def _makes_sense(self, splits: SplitPlan, model: Choice, choice: Choice) -> bool:
+        if choice.models is not None and model.name not in choice.models:
+            return False
+        function = resolve_function(choice.method.base, choice.method.options)
+        loop, kind = self.settings.loop, find_model(model.method.base)
+        pair = f"{model.name} with {choice.name} is left out"
+        if kind.throughout and splits.trunk.pretrained:
+            notice = f"{model.name} is left out of {splits.recipe.name}: its trunk is frozen."
+        elif "posterior" in function.needs and not is_bayesian(model.method):
+            notice = f"{pair}: it measures disagreement, and that model has no posterior."
+        elif "posterior" in function.needs and kind.sampled and loop.samples == 1:
+            notice = f"{pair}: it measures disagreement, and loop.samples is 1."
+        elif loop.stream and function.kind == "selector" and function.needs:
+            notice = f"{choice.name} is left out: it needs a pool, and loop.stream is set."
+        else:
+            seen = min(loop.candidates or splits.pool_size, splits.pool_size)
+            if function.max_pool and seen > function.max_pool:
+                raise InputError(
+                    f"{choice.name} takes a pool of at most {function.max_pool:,}, and that of "
+                    f"{splits.dataset.name} is {seen:,}: set data.pool_size or loop.candidates"
+                )
+            return True
+        self.notices[notice] = None
+        return False
+
+
+def _describe_methods(
+    models: list[Choice], functions: list[Choice], recipes: list[Choice]
+) -> dict[str, Any]:
+    return {
+        "models": {
+            model.name: {
+                "base": model.method.base,
+                "bayesian": is_bayesian(model.method),
+                "space": {
+                    key: asdict(values)
+                    for key, values in find_model(model.method.base).space.items()
+                    if key not in model.fixed
+                },
+                "options": {**model.method.options, **model.fixed},
+            }
+            for model in models
+        },
+        "functions": {function.name: function.method.model_dump() for function in functions},
+        "recipes": {recipe.name: recipe.method.model_dump() for recipe in recipes},
+    }
+
+
+def _departures(settings: Settings) -> dict[str, Any]:
+    ours, thesis = (flatten(s.model_dump(mode="json")) for s in (settings, Settings()))
+    return {
+        key: {"ours": value, "thesis": thesis[key]}
+        for key, value in ours.items()
+        if key.startswith(_PROTOCOL_KEYS) and value != thesis[key]
+    }

@@ -1,0 +1,173 @@
+"""What each job computes: its identity, by which equal work is found again and never repeated."""
+
+from collections.abc import Container, Mapping
+from dataclasses import replace
+from typing import Any
+
+from balearn.settings.functions import resolve_function
+from balearn.settings.methods import RECIPES, find_model
+from balearn.settings.resolver import Choice, MethodResolver
+from balearn.study.plan import jobs
+from balearn.study.plan.naming import JobNamer
+from balearn.study.plan.schedule import nearest_size, round_sizes
+from balearn.study.plan.setup import Setup
+from balearn.study.plan.splits import SplitPlan
+
+# These rule how one round follows another, which a search or a timing never does.
+_BETWEEN_ROUNDS = {"warm_epochs", "retrain_growth", "retune_growth"}
+
+
+class JobMaker:
+    """Makes the jobs of one splits, and adds them to `made`."""
+
+    def __init__(self, resolver: MethodResolver, splits: SplitPlan, made: dict[str, Any]) -> None:
+        self.resolver, self.splits = resolver, splits
+        self.settings, self.defaults = resolver.settings, resolver.defaults
+        dataset = splits.dataset
+        self.data_identity = [dataset.fingerprint, dataset.shape]
+        self.namer = JobNamer(dataset, self.settings, made)
+        self.prepared = self.namer.add(
+            jobs.DataJob,
+            ["data"],
+            self.data_identity,
+            title=f"prepare {dataset.name}",
+            dataset=dataset,
+        ).output
+        self.features = self._features() if splits.trunk.pretrained else None
+
+    def searches(self, model: Choice) -> tuple[Choice, dict[int, jobs.SearchJob]]:
+        """The model whose search this one uses, and that search at each size."""
+        if borrowed := find_model(model.method.base).searched_as:
+            shared_search = self.resolver.model(borrowed)
+            identity = [*shared_search.identity[:2], model.fixed, *shared_search.identity[3:]]
+            others = map(self.resolver.model, self.settings.models)
+            taken = any(m.name == shared_search.name and m.identity != identity for m in others)
+            name = model.name if model.fixed or taken else shared_search.name
+            model = replace(shared_search, name=name, identity=identity, fixed=model.fixed)
+        searched = [key for key in find_model(model.method.base).space if key not in model.fixed]
+        setup, identity = self._setup(model, _BETWEEN_ROUNDS)
+        search = self.settings.search
+        return model, {
+            size: self.namer.add(
+                jobs.SearchJob,
+                ["search", model.method.base, size],
+                [identity, size, validation, search.random_trials],
+                extent=search.trials,
+                title=f"search {self.splits.dataset.name} {model.name} at {size}",
+                steps=search.trials,
+                setup=setup,
+                size=size,
+                validation=validation,
+                searched=searched,
+                random_trials=search.random_trials,
+            )
+            for size, validation in (self.splits.search_sizes.items() if searched else [])
+        }
+
+    def cell(
+        self, model: Choice, function: Choice, run: int, searches: Mapping[int, jobs.SearchJob]
+    ) -> jobs.CellJob:
+        splits, loop = self.splits, self.settings.loop
+        setup, identity = self._setup(model)
+        sizes = round_sizes(splits.initial, loop.batch, loop.budget)
+        used = {nearest_size(size, searches) for size in sizes} if searches else set()
+        outputs = {size: searches[size].output for size in sorted(used)}
+        ignored = {"budget", "samples"}
+        resolved = resolve_function(function.method.base, function.method.options)
+        if not resolved.needs:
+            ignored.add("candidates")
+        if resolved.kind != "score" or loop.stream or not find_model(model.method.base).sampled:
+            ignored |= {"scoring", "rescore"}  # nothing is screened
+        looping = self.defaults.departures("loop", loop.model_dump(exclude=ignored))
+        sizes_of_sets = [
+            splits.initial,
+            splits.validation,
+            setup.subset.pool_size,
+            splits.test_size,
+        ]
+        names = (splits.dataset.name, splits.recipe.name, model.name, function.name)
+        return self.namer.add(
+            jobs.CellJob,
+            [splits.recipe.method.base, model.method.base, function.method.base, run],
+            [identity, function.identity, run, sizes_of_sets, looping],
+            # The winners are not known yet. A cell's checkpoints record the ones that it used.
+            extent=[loop.budget, {str(size): output for size, output in outputs.items()}],
+            title=f"{' '.join(names)} run {run}",
+            steps=len(sizes),
+            inputs=tuple(outputs.values()),
+            setup=setup,
+            function=function.method,
+            run=run,
+            initial=splits.initial,
+            validation=splits.validation,
+            loop=loop,
+            searches=outputs,
+        )
+
+    def timing(self, model: Choice) -> jobs.TimingJob:
+        setup, identity = self._setup(model, _BETWEEN_ROUNDS)
+        batches = self.settings.timing.batches
+        return self.namer.add(
+            jobs.TimingJob,
+            ["timing", model.method.base],
+            [identity, batches, self.settings.device],
+            title=f"timing {self.splits.dataset.name} {model.name}",
+            steps=3,
+            setup=setup,
+            batches=batches,
+        )
+
+    def _features(self) -> str:
+        splits, trunk = self.splits, self.splits.trunk
+        subset = splits.subset
+        if splits.starts_balanced:
+            # Balanced draws come from the whole training set, not just the pool.
+            subset = subset.model_copy(update={"pool_size": None})
+        fetched = self.namer.add(
+            jobs.FetchJob, ["trunk"], trunk.identity, title=f"fetch {trunk.name}", trunk=trunk.name
+        )
+        whole = subset.pool_size is None and subset.test_size is None
+        part = subset.model_dump(exclude={"seed"} if whole else None)
+        return self.namer.add(
+            jobs.FeaturesJob,
+            ["features"],
+            [self.data_identity, trunk.identity, part],
+            title=f"features of {splits.dataset.name}",
+            inputs=(self.prepared, fetched.output),
+            dataset=splits.dataset,
+            subset=subset,
+            prepared=self.prepared,
+            trunk=trunk.name,
+        ).output
+
+    def _setup(self, model: Choice, unused: Container[str] = ()) -> tuple[Setup, Any]:
+        splits, settings = self.splits, self.settings
+        kind, recipe = find_model(model.method.base), splits.recipe.method.base
+        preferred = RECIPES[recipe].hyperparameters
+        defaults = self.defaults.pin(
+            f"hyperparameters {recipe} {model.method.base}",
+            {key: preferred.get(key, values.default) for key, values in kind.space.items()},
+        )
+        setup = Setup(
+            dataset=splits.dataset,
+            subset=splits.subset,
+            prepared=self.prepared,
+            features=self.features,
+            trunk=splits.trunk.name,
+            recipe=splits.recipe.method,
+            model=model.method,
+            hyperparameters={**defaults, **model.fixed},
+            samples=settings.loop.samples if kind.sampled else 1,
+            precision=settings.precision,
+        )
+        numerics = settings.model_dump(include={"seed", "threads", "precision"})
+        _, changed = splits.recipe.identity
+        return setup, [
+            self.data_identity,
+            splits.subset.classes,
+            splits.trunk.identity,
+            [recipe, {key: value for key, value in changed.items() if key not in unused}],
+            model.identity,
+            setup.samples,
+            self.defaults.departures("study", numerics),
+        ]

@@ -1,0 +1,98 @@
+"""A plan and its jobs. Each job holds just the settings that it needs."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from balearn.settings.datasets import DatasetInfo
+from balearn.settings.records import Method, Record, Subset
+from balearn.settings.resources import Resources
+from balearn.settings.schema import Loop
+from balearn.study.plan.setup import Setup
+
+
+class BaseJob(Record):
+    id: str
+    # Jobs that differ only in how far they go share a line: one lock, one set of checkpoints.
+    line: str
+    title: str
+    steps: int = 1
+    inputs: tuple[str, ...] = ()
+    output: str
+    memory_mb: int = 2000
+
+
+class DataJob(BaseJob):
+    kind: Literal["download"] = "download"
+    dataset: DatasetInfo
+
+
+class FetchJob(BaseJob):
+    kind: Literal["fetch"] = "fetch"
+    trunk: str
+
+
+class FeaturesJob(BaseJob):
+    kind: Literal["features"] = "features"
+    dataset: DatasetInfo
+    subset: Subset
+    prepared: str
+    trunk: str
+
+
+class SearchJob(BaseJob):
+    kind: Literal["search"] = "search"
+    setup: Setup
+    size: int
+    validation: int
+    searched: tuple[str, ...]
+    random_trials: int
+
+
+class CellJob(BaseJob):
+    kind: Literal["cell"] = "cell"
+    setup: Setup
+    function: Method
+    run: int
+    initial: int
+    validation: int
+    loop: Loop
+    searches: dict[int, str]  # size -> that search's output
+
+
+class TimingJob(BaseJob):
+    kind: Literal["timing"] = "timing"
+    setup: Setup
+    batches: int
+
+
+Job = Annotated[
+    DataJob | FetchJob | FeaturesJob | SearchJob | CellJob | TimingJob, Field(discriminator="kind")
+]
+
+
+class Entry(Record):
+    """A job under the names that results give it. Renaming a variant keeps its job."""
+
+    job: str
+    names: dict[str, str | int]
+
+
+class Execution(Record):
+    """How jobs run, as opposed to what they compute."""
+
+    threads: int
+    device: str
+    resources: Resources
+    plugin_folder: str
+
+
+class Plan(Record):
+    key: str  # changes whenever the results or the report would
+    execution: Execution
+    jobs: dict[str, Job]
+    cells: list[Entry]
+    searches: list[Entry]
+    timings: list[Entry]
+    description: dict[str, Any]  # the part of study.json that is known beforehand
+    defaults: dict[str, Any]

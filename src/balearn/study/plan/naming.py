@@ -1,0 +1,56 @@
+"""A job's name and output, which follow from what it computes."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from balearn.base.seeds import digest
+from balearn.settings.datasets import DatasetInfo
+from balearn.settings.schema import Settings
+from balearn.study.plan import jobs
+
+J = TypeVar("J", bound=jobs.BaseJob)
+_FILES = {
+    "download": "work/data/{}.safetensors",
+    "fetch": "work/trunks/{}.json",
+    "features": "work/features/{}.safetensors",
+    "search": "work/searches/{}.parquet",
+    "cell": "work/cells/{}.parquet",
+    "timing": "work/timing/{}.parquet",
+}
+
+
+def output_of(kind: str, job: str) -> str:
+    return _FILES[kind].format(job)
+
+
+@dataclass(frozen=True)
+class JobNamer:
+    """Names the jobs of one dataset, and adds them to `made`."""
+
+    dataset: DatasetInfo
+    settings: Settings
+    made: dict[str, Any]
+
+    def add(
+        self, kind: type[J], words: list[Any], identity: Any, extent: Any = None, **fields: Any
+    ) -> J:
+        """Jobs of one `identity` that differ in `extent`, how far they go, share checkpoints."""
+        # A user's names stay out of file names and commands.
+        slug = self.dataset.name if self.dataset.source == self.dataset.name else "own"
+        stem = "-".join(re.sub(r"[^a-z0-9_]", "_", str(w).lower())[:30] for w in [slug, *words])
+        line = f"{stem}-{digest(identity)}"
+        name = line if extent is None else f"{line}-{digest(extent, 8)}"
+        if setup := fields.get("setup"):
+            data = filter(None, [setup.prepared, setup.features])
+            fields["inputs"] = (*data, *fields.get("inputs", ()))
+        if setup or kind is jobs.FeaturesJob:
+            fields["memory_mb"] = self._memory_mb()
+        output = output_of(kind.model_fields["kind"].default, name)
+        return self.made.setdefault(name, kind(id=name, line=line, output=output, **fields))
+
+    def _memory_mb(self) -> int:
+        images = sum(self.dataset.train_counts) + sum(self.dataset.test_counts)
+        estimate = 3000 + images * math.prod(self.dataset.shape) // 2**20
+        return self.settings.resources.memory_mb or estimate

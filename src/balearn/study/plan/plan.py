@@ -1,0 +1,34 @@
+"""A study's plan: its grid of jobs, and how they are to run."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from balearn.base.seeds import digest
+from balearn.settings.datasets import DatasetInfo
+from balearn.settings.defaults import Defaults
+from balearn.settings.schema import Settings
+from balearn.study.plan.grid import make_grid
+from balearn.study.plan.jobs import Execution, Plan
+
+
+def make_plan(
+    settings: Settings, defaults: Defaults, folder: Path, describe: Callable[..., DatasetInfo]
+) -> Plan:
+    """`folder` is where relative paths start; `describe` is `balearn.data.sources.describe`."""
+    grid = make_grid(settings, defaults, folder, describe)
+    entries = [entry.model_dump() for entry in grid.cells + grid.searches + grid.timings]
+    return Plan(
+        key=digest([entries, settings.report.model_dump(), list(grid.notices)]),
+        execution=Execution(
+            threads=settings.threads,
+            device=settings.device,
+            resources=settings.resources,
+            plugin_folder=str(folder),
+        ),
+        jobs=grid.jobs,
+        cells=grid.cells,
+        searches=grid.searches,
+        timings=grid.timings,
+        description=grid.description,
+        defaults=defaults.values,
+    )

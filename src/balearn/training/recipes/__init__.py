@@ -1,0 +1,1 @@
+"""Recipes: how a round trains a network. A file for each."""
