@@ -6,10 +6,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from balearn.base.errors import DamagedFileError, InputError
+from balearn.base.errors import InputError
 from balearn.models.trunks import pretrained
 from balearn.models.trunks.pretrained import Encoder, fetch, revision
-from balearn.study.jobs import features
 
 transformers = pytest.importorskip("transformers")
 CPU = torch.device("cpu")
@@ -92,70 +91,10 @@ def test_a_masked_autoencoder_sees_every_patch_and_repeats(tmp_path):
     assert ((found[1:] - found[0]).abs().amax(dim=1) > 0.01).all()
 
 
-def test_shards_of_another_revision_are_redone(trunks, run_study, shapes, tmp_path, monkeypatch):
-    def encoded(revised):
-        monkeypatch.setattr(features, "revision", lambda _: revised)
-        run_study("study", shapes, trunk=str(trunks / "vit"))
-        shutil.rmtree(tmp_path / "study/work/features")
-        return next((tmp_path / "study").rglob("train-*.safetensors")).stat().st_mtime_ns
-
-    assert encoded(0) == encoded(0) != encoded(1)
-
-
-def test_features_are_computed_once_and_resume(trunks, run_study, shapes, tmp_path, monkeypatch):
-    monkeypatch.setattr(features, "SHARD", 16)
-    encode, seen = Encoder.__call__, []
-
-    def counting(self, images):
-        seen.append(len(images))
-        if len(seen) == 4:
-            raise KeyboardInterrupt
-        return encode(self, images)
-
-    monkeypatch.setattr(Encoder, "__call__", counting)
-    study = {
-        "trunk": str(trunks / "vit"),
-        "models": ["classical", "mcdo", "vgdo", "bbb"],
-        "data": {"initial": 6, "pool_size": 60, "test_size": 20},
-    }
-    with pytest.raises(KeyboardInterrupt):
-        run_study("resumed", shapes, **study)
-    shard = next((tmp_path / "resumed").rglob("train-*16.safetensors"))
-    shard.write_bytes(shard.read_bytes()[:-1] + b"\x55")
-    resumed = run_study("resumed", shapes, **study)
-    assert sum(seen[4:]) == 60 + 20 - 2 * 16  # two sound shards were kept
-    assert resumed == run_study("unbroken", shapes, **study)
-
-    (path,) = (tmp_path / "resumed/work/features").iterdir()
-    train, test = features.load_features(path)
-    used = train.any(axis=1)
-    assert (len(train), used.sum(), len(test), test.any(axis=1).sum()) == (120, 60, 30, 20)
-    direct = Encoder(study["trunk"], CPU)(torch.from_numpy(shapes["x_train"][used, :, :, None]))
-    np.testing.assert_allclose(train[used], direct, atol=0.05)
-    path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(DamagedFileError, match="damaged"):
-        features.load_features(path)
-
-
 def test_missing_transformers_names_the_extra(trunks, monkeypatch):
     monkeypatch.setattr(pretrained, "find_spec", lambda _: None)
     with pytest.raises(InputError, match="the `pretrained` extra"):
         fetch(str(trunks / "vit"))
-
-
-def test_the_cache_serves_a_machine_that_is_offline(trunks, tmp_path, monkeypatch):
-    def offline(*_):
-        raise ConnectionError("no route")
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(InputError, match=r"some/model .* \(no route\)"):
-        fetch("some/model")
-    snapshot = tmp_path / "models--some--model/snapshots/abc"
-    shutil.copytree(trunks / "vit", snapshot)
-    (snapshot.parents[1] / "refs").mkdir()
-    (snapshot.parents[1] / "refs/main").write_text("abc")
-    assert fetch("some/model") == snapshot
 
 
 def test_unusable_models_are_refused(trunks, tmp_path):

@@ -20,17 +20,26 @@ _MASKING = "vit_mae"  # it hides and shuffles patches at random, even when it is
 _CPU_BATCH, _GPU_BATCH = 8, 128
 
 
-def fetch(name: str) -> Path:
-    """The model's folder: `name` itself, or the Hugging Face cache, downloading only if need be."""
+def fetch(name: str, commit: str | None = None) -> Path:
+    """The model's folder: `name` itself, or the Hugging Face cache, downloading only if need be.
+
+    With a `commit`, a model of the hub is exactly that snapshot.
+    """
     if find_spec("transformers") is None:
         raise InputError(f"trunk {name} needs the `pretrained` extra: pip install transformers")
-    folder = Path(name) if Path(name).is_dir() else _cached(name) or _download(name)
+    folder = Path(name) if Path(name).is_dir() else _cached(name, commit) or _download(name, commit)
     if not _is_complete(folder):
         raise InputError(
             f"trunk {name} should have a config.json and weights in model.safetensors "
             "(pickled weights are not read)"
         )
     return folder
+
+
+def commit_of(folder: Path) -> str | None:
+    """Which version of a hub's model `folder` holds; None for a folder outside the hub's cache."""
+    in_cache = folder.match("models--*/snapshots/*")
+    return folder.name if in_cache else None
 
 
 def revision(name: str) -> int:
@@ -45,39 +54,45 @@ def _is_complete(folder: Path) -> bool:
     return all((folder / file).is_file() for file in ["config.json", *weights])
 
 
-def _cached(name: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    with suppress(ValueError):
-        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
-            folder = Path(config).parent
-            # None: it may exist, and was never fetched.
-            asked = try_to_load_from_cache(name, _PREPROCESSING) is not None
-            return folder if asked and _is_complete(folder) else None
+def _cached(name: str, commit: str | None) -> Path | None:
+    with suppress(OSError, ValueError):
+        folder = _snapshot(name, commit, local_files_only=True)
+        # Another program may have fetched the weights without what describes their inputs.
+        if _is_complete(folder) and (folder / _PREPROCESSING).is_file():
+            return folder
     return None
 
 
-def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
-
-    def optional(file: str) -> Path | None:
-        with suppress(RemoteEntryNotFoundError):
-            return Path(hf_hub_download(name, file))
-        return None
+def _download(name: str, commit: str | None) -> Path:
+    from huggingface_hub.errors import GatedRepoError
 
     try:
-        folder = Path(hf_hub_download(name, "config.json")).parent
-        optional(_PREPROCESSING)
-        if not optional("model.safetensors") and (index := optional(_INDEX)):
-            for shard in sorted(set(_read(index)["weight_map"].values())):
-                hf_hub_download(name, shard)
-    except Exception as error:  # the client raises its HTTP library's errors as well as its own
+        return _snapshot(name, commit, local_files_only=False)
+    except GatedRepoError as error:
         raise InputError(
-            f"trunk {name} is no existing folder, is not in the Hugging Face cache, and could not "
-            f"be downloaded ({_first_line(error)}). Check the name or the path"
+            f"trunk {name} is gated. Ask for access on its Hugging Face page, then log in with "
+            "`hf auth login` or set HF_TOKEN"
         ) from error
-    return folder
+    except Exception as error:  # the client raises its HTTP library's errors as well as its own
+        wanted = f"{name} at commit {commit}" if commit else name
+        raise InputError(
+            f"trunk {wanted} is no existing folder, is not in the Hugging Face cache, and could "
+            f"not be downloaded ({_first_line(error)}). Check the name or the path"
+        ) from error
+
+
+def _snapshot(name: str, commit: str | None, local_files_only: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(
+        snapshot_download(
+            name,
+            revision=commit,
+            allow_patterns=["*.json", "model.safetensors", "*-of-*.safetensors"],
+            ignore_patterns="*/*",
+            local_files_only=local_files_only,
+        )
+    )
 
 
 class Encoder:
