@@ -6,7 +6,7 @@ import pytest
 # Tests run side by side, each on one thread, as a study's jobs do.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-pytest_plugins = ["fixtures"]
+pytest_plugins = ["common_fixtures"]
 
 
 def pytest_runtest_setup(item):
