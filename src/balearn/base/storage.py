@@ -7,6 +7,7 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 FORMAT_VERSION = 1
+# Of plans and checkpoints. Other files keep format 1, so that an older balearn can read them.
+NEWEST_FORMAT = 2
 PARTIAL_SUFFIX = ".partial"
 
 
@@ -50,11 +53,17 @@ def remove_partial_files(folder: Path) -> None:
         scratch.unlink(missing_ok=True)
 
 
+def set_aside(path: Path, suffix: str) -> Path:
+    """Rename a file that is in the way, to a name that nothing else has."""
+    names = (f"{path.name}{f'.{number}' * (number > 1)}{suffix}" for number in count(1))
+    return path.rename(next(new for new in map(path.with_name, names) if not os.path.lexists(new)))
+
+
 def check_format(record: Mapping[str, Any], path: Path) -> None:
-    if record["format"] > FORMAT_VERSION:
+    if record["format"] > NEWEST_FORMAT:
         raise InputError(
             f"{path} has format {record['format']}, and this balearn reads up to "
-            f"{FORMAT_VERSION}: upgrade balearn"
+            f"{NEWEST_FORMAT}: upgrade balearn"
         )
 
 

@@ -50,7 +50,7 @@ def load_prepared(path: Path) -> Prepared:
         return Prepared(**fields)
     except InputError:
         raise
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise DamagedFileError(f"{path} is damaged ({error}): delete it and run again") from error
 
 

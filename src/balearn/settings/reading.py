@@ -12,6 +12,8 @@ from balearn.settings.yaml_text import parse_yaml, read_yaml
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
+_DEEPEST_KEY = 8
+
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -19,6 +21,8 @@ def merge(base: Mapping[str, Any], changes: Mapping[Any, Any]) -> dict[str, Any]
     """Mappings merge, lists are replaced, and `a.b: 1` stands for `a: {b: 1}`."""
     merged = dict(base)
     for dotted, value in changes.items():
+        if str(dotted).count(".") > _DEEPEST_KEY:
+            raise InputError(f"unknown setting {str(dotted)[:40] + '...'!r}: it has too many dots")
         key, _, rest = str(dotted).partition(".")
         if rest:
             value = {rest: value}

@@ -1,17 +1,20 @@
 """Committing a job one step at a time, and finding the furthest point it can go on from.
 
 A step is what was planned, such as a round's size and hyperparameters. A checkpoint holds the
-whole history up to a step, so it serves any plan that begins with the same steps.
+arrays after a step, and points to the history up to it in the job's journal. It serves any plan
+that begins with the same steps, so raising the budget continues a cell.
 """
 
 from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from balearn.base.arrays import Arrays, read_arrays, write_arrays
 from balearn.base.errors import DamagedFileError
 from balearn.base.seeds import digest
-from balearn.base.storage import remove_partial_files
+from balearn.base.storage import NEWEST_FORMAT, remove_partial_files
+from balearn.study.journal import Journal
 
 History = list[dict[str, Any]]
 
@@ -21,12 +24,22 @@ def most_steps(folder: Path) -> int:
     return max((int(path.name[:6]) for path in folder.glob("[0-9]*-*.safetensors")), default=0)
 
 
+@dataclass(frozen=True)
+class _Stored:
+    steps: list[str]
+    history: History
+    entries: list[str]  # the history's names in the journal
+    arrays: Arrays
+
+
 class Checkpoints:
     def __init__(
         self, folder: Path, steps: Sequence[Any], about: Any, notify: Callable[[str], None]
     ) -> None:
         self.folder, self.about, self.notify = folder, about, notify
         self.steps = [digest(step) for step in steps]
+        self._journal = Journal(folder)
+        self._entries: list[str] = []
 
     def restore(self, fresh_starts: Container[int] = ()) -> tuple[History, Arrays]:
         """The longest usable history, with its arrays.
@@ -34,34 +47,51 @@ class Checkpoints:
         `fresh_starts` are steps that need no arrays, so a longer history can be cut back to them.
         """
         remove_partial_files(self.folder)
+        self._journal.load(self.notify)
         best: tuple[History, Arrays] = [], {}
         for path in sorted(self.folder.glob("*.safetensors")):
             try:
-                record, arrays = read_arrays(path)
+                stored = self._read(path)
             except DamagedFileError:
                 path.replace(path.with_suffix(".damaged"))
                 self.notify(f"checkpoint {path.name} is damaged; going on from the last good state")
                 continue
-            stored, length = record["steps"], 0
-            while (
-                length < min(len(stored), len(self.steps)) and stored[length] == self.steps[length]
-            ):
-                length += 1
-            if length < len(stored):
-                arrays = {}
-                while 0 < length < len(self.steps) and length not in fresh_starts:
-                    length -= 1
+            length = self._usable(stored.steps, fresh_starts)
             if length > len(best[0]):
-                best = record["history"][:length], arrays
+                best = stored.history[:length], stored.arrays if length == len(stored.steps) else {}
+                self._entries = stored.entries[:length]
         return best
 
     def commit(self, history: History, arrays: Arrays | None = None) -> None:
+        """`history` is every step so far. Those that were committed before must be unchanged."""
         length = len(history)
-        record = {"about": self.about, "steps": self.steps[:length], "history": history}
+        known = self._entries[: length - 1]
+        new = zip(self.steps[len(known) : length], history[len(known) :], strict=True)
+        self._entries = known + self._journal.append(known[-1] if known else "", new)
+        record = {"format": NEWEST_FORMAT, "about": self.about, "last": self._entries[-1]}
         write_arrays(self._path(length), record, arrays or {})
         # The one before stays, in case this one is ever damaged.
         for old in range(max(length - 3, 1), length - 1):
             self._path(old).unlink(missing_ok=True)
+
+    def _read(self, path: Path) -> _Stored:
+        record, arrays = read_arrays(path)
+        if record["format"] == 1:  # holds its whole history
+            return _Stored(record["steps"], record["history"], [], arrays)
+        if (entries := self._journal.up_to(record["last"])) is None:
+            raise DamagedFileError(f"the history of {path} is lost")
+        steps, history, names = ([e[key] for e in entries] for key in ("step", "found", "name"))
+        return _Stored(steps, history, names, arrays)
+
+    def _usable(self, stored: list[str], fresh_starts: Container[int]) -> int:
+        """How many of the stored steps this plan can go on from."""
+        length = 0
+        while length < min(len(stored), len(self.steps)) and stored[length] == self.steps[length]:
+            length += 1
+        if length < len(stored):
+            while 0 < length < len(self.steps) and length not in fresh_starts:
+                length -= 1
+        return length
 
     def _path(self, length: int) -> Path:
         return self.folder / f"{length:06}-{digest(self.steps[:length])}.safetensors"
