@@ -3,7 +3,6 @@ channels:
   - conda-forge
 dependencies:
   - python >=3.11,<3.14
-  - charset-normalizer >=3.3
   - jinja2 >=3.1
   - matplotlib-base >=3.9
   - numpy >=2
@@ -17,8 +16,10 @@ dependencies:
   - safetensors >=0.4
   - scikit-learn >=1.5
   - scipy >=1.13
+  - timm >=1.0.20
   - torchvision >=0.26
   - transformers >=5
   - pip
   - pip:
+      - chardet>=7.8
       - hyperopt>=0.3 # conda-forge's is older, and fails to import with current setuptools

@@ -1,65 +1,95 @@
-"""The inputs that a pretrained model expects, as its preprocessor_config.json says."""
+"""The size and the colour scaling that a pretrained model wants of its images.
+
+Its processor only describes them. Calling it on each image would crop the image, and on the CPU.
+"""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
+from torch.nn import functional
 
-Recolour = Callable[[Tensor], Tensor]  # from 0 to 1, [n, channels, height, width] -> inputs
-
-_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
-_EXTRA_STEPS = ("do_flip_channel_order", "do_flip_channels", "include_top", "rescale_offset")
-_PROBE_SIDE = 64
+from balearn.models.trunks.description import IMAGENET, SIDE, processor_config, timm_config
 
 
-def input_size(stated: dict[str, Any], fallback: Any) -> tuple[int, int]:
-    crop = stated.get("crop_size") if stated.get("do_center_crop", True) else None
-    size = crop or stated.get("size") or fallback or 224
-    if isinstance(size, dict):
-        size = [size.get(key) or size.get("shortest_edge") or 224 for key in ("height", "width")]
-    return (size, size) if isinstance(size, int) else (size[0], size[1])
+@dataclass(frozen=True)
+class Preprocessing:
+    size: tuple[int, int]
+    channels: int
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    white: float = 1.0  # before the mean is taken off
+    blue_first: bool = False
+
+    def __call__(self, images: Tensor) -> Tensor:
+        """uint8 [n, height, width, channels] -> float32 [n, channels, *size], stretched."""
+        pixels = images.movedim(-1, 1).float() / 255
+        if pixels.shape[2:] != self.size:
+            shrinks = pixels.shape[2] > self.size[0] or pixels.shape[3] > self.size[1]
+            pixels = functional.interpolate(pixels, self.size, mode="bicubic", antialias=shrinks)
+        if pixels.shape[1] != self.channels:
+            pixels = pixels.mean(dim=1, keepdim=True).expand(-1, self.channels, -1, -1)
+        mean, std = (
+            pixels.new_tensor(values[: self.channels]).view(-1, 1, 1)
+            for values in (self.mean, self.std)
+        )
+        pixels = pixels.clamp(0, 1).mul_(self.white).sub_(mean).div_(std)
+        return pixels.flip(1) if self.blue_first else pixels
 
 
-def is_plain(stated: dict[str, Any]) -> bool:
-    """Whether (pixels / 255 − mean) / std is all there is to do, with no default to look up."""
-    return not stated or (
-        all(stated.get(key) for key in _IMAGENET)
-        and all(stated.get(key, True) for key in ("do_normalize", "do_rescale"))
-        and math.isclose(stated.get("rescale_factor") or 1 / 255, 1 / 255, rel_tol=1e-3)
-        and not any(stated.get(key) for key in _EXTRA_STEPS)
+def preprocessing_of(folder: Path, config: Any) -> Preprocessing:
+    """`config` is the loaded model's configuration."""
+    if timm := timm_config(folder):
+        from timm.data import resolve_data_config
+
+        wanted = resolve_data_config(pretrained_cfg=timm)
+        channels, height, width = wanted["input_size"]
+        return Preprocessing((height, width), channels, tuple(wanted["mean"]), tuple(wanted["std"]))
+    stated = processor_config(folder)
+    settings = _with_defaults(folder, stated) if stated else {}
+    # A processor's default size knows nothing of this model, so it comes last.
+    size = _size(stated) or getattr(config, "image_size", None) or _size(settings) or SIDE
+    return Preprocessing(
+        size=(size, size) if isinstance(size, int) else (size[0], size[1]),
+        channels=getattr(config, "num_channels", 3),
+        **_colour_scaling(settings),
     )
 
 
-def recolouring(
-    folder: Path, stated: dict[str, Any], channels: int, device: torch.device
-) -> Recolour:
-    if not is_plain(stated):
-        with suppress(ImportError, OSError, ValueError):  # no processor is known for this model
-            return _as_its_processor(folder, channels, device)
-    if not stated.get("do_normalize", True):
-        return lambda pixels: pixels
-    mean, std = (
-        torch.tensor(stated.get(key) or usual, device=device).view(-1, 1, 1)[:channels]
-        for key, usual in _IMAGENET.items()
-    )
-    return lambda pixels: (pixels - mean) / std
-
-
-def _as_its_processor(folder: Path, channels: int, device: torch.device) -> Recolour:
-    """Every processor changes colours affinely, so black and the primaries show how.
-
-    Calling it on each image would crop the image, and on the CPU.
-    """
+def _with_defaults(folder: Path, stated: dict[str, Any]) -> dict[str, Any]:
     from transformers import AutoImageProcessor
 
-    colours = 255 * torch.cat([torch.zeros(1, channels), torch.eye(channels)]).byte()
-    swatches = [colour.repeat(_PROBE_SIDE, _PROBE_SIDE, 1).numpy() for colour in colours]
-    processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    seen = processor(swatches, input_data_format="channels_last", return_tensors="pt").pixel_values
-    centres = seen[..., seen.shape[-2] // 2, seen.shape[-1] // 2].to(device, torch.float32)
-    black, mixing = centres[0].view(-1, 1, 1), centres[1:] - centres[0]
-    return lambda pixels: torch.einsum("nchw,cd->ndhw", pixels, mixing) + black
+    try:
+        processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    except (ImportError, OSError, ValueError):  # transformers has no processor for this model
+        return stated
+    return {"do_normalize": False} | processor.to_dict()  # which leaves out steps that it lacks
+
+
+def _size(settings: Mapping[str, Any]) -> Any:
+    crop = settings.get("crop_size") if settings.get("do_center_crop", True) else None
+    size = crop or settings.get("size")
+    if isinstance(size, dict):
+        return [size.get(key) or size.get("shortest_edge") or SIDE for key in ("height", "width")]
+    return size
+
+
+def _colour_scaling(settings: Mapping[str, Any]) -> dict[str, Any]:
+    factor = (settings.get("rescale_factor") or 1 / 255) if settings.get("do_rescale", True) else 1
+    mean, std = (_by_channel(settings.get(key) or usual) for key, usual in IMAGENET.items())
+    again = std if settings.get("include_top") else (1.0,) * len(std)  # EfficientNet divides twice
+    if not settings.get("do_normalize", True):
+        mean, std = (0.0,) * len(mean), (1.0,) * len(std)
+    return {
+        "white": 1.0 if math.isclose(255 * factor, 1, rel_tol=1e-3) else 255.0 * factor,
+        "mean": tuple(value + bool(settings.get("rescale_offset")) for value in mean),
+        "std": tuple(first * second for first, second in zip(std, again, strict=True)),
+        "blue_first": bool(settings.get("do_flip_channel_order")),
+    }
+
+
+def _by_channel(values: Any) -> tuple[float, ...]:
+    return (values,) if isinstance(values, int | float) else tuple(values)

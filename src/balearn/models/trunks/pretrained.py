@@ -1,6 +1,5 @@
 """A frozen Hugging Face image model, as a function from pixels to features."""
 
-import json
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,11 +11,9 @@ from torch.nn import functional
 
 from balearn.base.errors import InputError
 from balearn.kernels.precision import has_native_bfloat16
-from balearn.models.trunks.preprocessing import input_size, is_plain, recolouring
+from balearn.models.trunks import description
+from balearn.models.trunks.preprocessing import preprocessing_of
 
-_INDEX = "model.safetensors.index.json"
-_PREPROCESSING = "preprocessor_config.json"
-_MASKING = "vit_mae"  # it hides and shuffles patches at random, even when it is not training
 _CPU_BATCH, _GPU_BATCH = 8, 128
 
 
@@ -25,14 +22,15 @@ def fetch(name: str, commit: str | None = None) -> Path:
 
     With a `commit`, a model of the hub is exactly that snapshot.
     """
-    if find_spec("transformers") is None:
-        raise InputError(f"trunk {name} needs the `pretrained` extra: pip install transformers")
+    _require("transformers", name)
     folder = Path(name) if Path(name).is_dir() else _cached(name, commit) or _download(name, commit)
     if not _is_complete(folder):
         raise InputError(
             f"trunk {name} should have a config.json and weights in model.safetensors "
             "(pickled weights are not read)"
         )
+    if description.timm_config(folder):
+        _require("timm", name)
     return folder
 
 
@@ -44,13 +42,17 @@ def commit_of(folder: Path) -> str | None:
 
 def revision(name: str) -> int:
     """Of how this trunk is applied. Features of different revisions must not be mixed."""
-    folder = fetch(name)
-    masks = _read(folder / "config.json").get("model_type") == _MASKING
-    return int(masks or not is_plain(_read(folder / _PREPROCESSING)))
+    return description.revision_of(fetch(name))
+
+
+def _require(library: str, name: str) -> None:
+    if find_spec(library) is None:
+        raise InputError(f"trunk {name} needs the `pretrained` extra: pip install {library}")
 
 
 def _is_complete(folder: Path) -> bool:
-    weights = set(_read(folder / _INDEX).get("weight_map", {}).values()) or {"model.safetensors"}
+    shards = description.read(folder / "model.safetensors.index.json").get("weight_map", {})
+    weights = set(shards.values()) or {"model.safetensors"}
     return all((folder / file).is_file() for file in ["config.json", *weights])
 
 
@@ -58,7 +60,8 @@ def _cached(name: str, commit: str | None) -> Path | None:
     with suppress(OSError, ValueError):
         folder = _snapshot(name, commit, local_files_only=True)
         # Another program may have fetched the weights without what describes their inputs.
-        if _is_complete(folder) and (folder / _PREPROCESSING).is_file():
+        described = description.processor_config(folder) or description.timm_config(folder)
+        if described and _is_complete(folder):
             return folder
     return None
 
@@ -110,11 +113,9 @@ class Encoder:
         self.has_class_token = any(
             key.endswith(("cls_token", "class_embedding")) for key in model.state_dict()
         )
-        stated = _read(folder / _PREPROCESSING)
-        self.size = input_size(stated, getattr(model.config, "image_size", None))
-        self.channels = getattr(model.config, "num_channels", 3)
-        self.recolour = recolouring(folder, stated, self.channels, device)
-        self.masks = model.config.model_type == _MASKING
+        self.preprocess = preprocessing_of(folder, model.config)
+        self.channels_last = getattr(getattr(model, "timm_model", None), "output_fmt", "") == "NHWC"
+        self.masks = model.config.model_type == description.MASKING
         if self.masks:
             model.config.mask_ratio = 0.0
 
@@ -124,13 +125,7 @@ class Encoder:
         return torch.cat([self._features(self._pixels(part)).cpu() for part in images.split(batch)])
 
     def _pixels(self, images: Tensor) -> Tensor:
-        pixels = images.to(self.device).movedim(-1, 1).float() / 255
-        if pixels.shape[2:] != self.size:
-            shrinks = pixels.shape[2] > self.size[0] or pixels.shape[3] > self.size[1]
-            pixels = functional.interpolate(pixels, self.size, mode="bicubic", antialias=shrinks)
-        if pixels.shape[1] != self.channels:
-            pixels = pixels.mean(dim=1, keepdim=True).expand(-1, self.channels, -1, -1)
-        return self.recolour(pixels.clamp(0, 1)).to(self.dtype)
+        return self.preprocess(images.to(self.device)).to(self.dtype)
 
     def _features(self, pixels: Tensor) -> Tensor:
         inputs = {"pixel_values": pixels}
@@ -145,7 +140,7 @@ class Encoder:
             message = f"trunk {self.name} cannot turn images into features: {_first_line(error)}"
             raise InputError(message) from error
         if hidden.dim() == 4:
-            features = hidden.mean(dim=(2, 3))
+            features = hidden.mean(dim=(1, 2) if self.channels_last else (2, 3))
         elif self.has_class_token:
             features = torch.cat([hidden[:, 0], hidden[:, 1:].mean(dim=1)], dim=1)
         else:
@@ -177,13 +172,6 @@ def _load(name: str, folder: Path) -> nn.Module:
     if model.main_input_name != "pixel_values":
         raise InputError(f"trunk {name} is not a model of images")
     return model
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{path} should be a JSON object: {error}") from error
 
 
 def _first_line(error: Exception) -> str:
