@@ -1,4 +1,5 @@
 import codecs
+import time
 
 import pytest
 from studies import ROOT, plan_of
@@ -47,7 +48,9 @@ def test_set_takes_yaml_and_keeps_the_rest_of_a_section():
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-32"),
         CLEAN.encode("cp1252"),
+        CLEAN.encode() + b"\x1a",
         CLEAN.replace("\n", " \t\r\n").encode(),
         CLEAN.replace(" ", "\xa0").encode(),
         "datasets: données\nloop.budget: '200'\nsearch:\n".encode(),
@@ -56,6 +59,19 @@ def test_set_takes_yaml_and_keeps_the_rest_of_a_section():
 def test_a_study_file_however_it_was_saved(tmp_path, content):
     (path := tmp_path / "study.yaml").write_bytes(content)
     assert settings_of(path) == Settings(datasets=["données"], loop={"budget": 200})
+
+
+def test_a_long_run_of_spaces_is_read_at_once(tmp_path):
+    (path := tmp_path / "study.yaml").write_text(f"runs:{' ' * 100_000}2\n")
+    start = time.process_time()
+    assert settings_of(path).runs == 2
+    assert time.process_time() - start < 3  # in quadratic time, it takes minutes
+
+
+def test_bytes_that_are_no_text_are_refused(tmp_path):
+    (path := tmp_path / "study.yaml").write_bytes("runs: 2\n# 猫".encode("utf-16")[:-1])
+    with pytest.raises(InputError, match=r"line 2: .* save it as UTF-8"):
+        settings_of(path)
 
 
 def test_names_that_yaml_would_take_for_something_else(tmp_path):

@@ -1,6 +1,5 @@
 """YAML as people write it: any common encoding, `1e-3` a number, `007` and `no` text."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,11 +10,7 @@ from balearn.base.errors import InputError
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -76,6 +71,17 @@ def parse_yaml(text: str, where: str) -> Any:
         raise InputError(f"{where} is not readable YAML: {error}") from error
 
 
+def _decode(path: Path, raw: bytes) -> str:
+    import chardet
+
+    found = chardet.detect(raw, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)
+    try:
+        return raw.decode(found["encoding"] or "utf-8")  # None if it holds control characters
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: unknown encoding; save it as UTF-8") from error
+
+
 def read_yaml(path: Path) -> Any:
     try:
         with path.open("rb") as file:
@@ -84,12 +90,8 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES:,} bytes, too large for a study file")
-    encoding = next((name for bom, name in _BOMS.items() if raw.startswith(bom)), "utf-8-sig")
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+    text = _decode(path, raw).rstrip("\x1a")
     # Editors and web pages leave these behind, and none of them is ever meant.
-    text = re.sub(r"[ \t\xa0]+(?=\r|\n|\Z)", "", text.rstrip("\x1a"))
+    text = "".join(part.rstrip(" \t\xa0") for part in re.split(r"([\r\n])", text))
     text = re.sub(r"(?m)(^|(?<=[:,-]))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     return parse_yaml(text, str(path))

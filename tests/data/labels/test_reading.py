@@ -54,7 +54,7 @@ FORMS = {
     "CR": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.rstrip(),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
-    **{name: CLEAN.encode(name) for name in ("utf-32", "cp1252", "mac_roman", "cp850")},
+    **{name: CLEAN.encode(name) for name in ("utf-32", "cp1252")},
     "decomposed": unicodedata.normalize("NFD", CLEAN),
     "empty rows": "\n,\n" + CLEAN.replace("\n", "\n\n , \n"),
     "title": "Labels; batch 1, by folder\n\n" + CLEAN,
@@ -137,13 +137,39 @@ def test_decomposed_names_on_disk_are_returned_as_they_are(read):
         ("cp1251", "c.png", ["кошка", "собака"]),
         ("cp932", "写真.png", ["猫", "犬"]),
         ("cp1252", "c.png", ["Größe", "niño"]),
+        ("mac_roman", "Käfer.png", ["Käfer", "Vögel"]),
+        ("cp850", "Käfer.png", ["Käfer", "Vögel"]),
     ],
 )
-def test_windows_encodings(read, encoding, name, labels):
+def test_code_pages(read, encoding, name, labels):
     text = f"path,label\n{name},{labels[0]}\nd.png,{labels[1]}\n"
     result = read(text.encode(encoding), images=[name, "d.png"])
     assert list(result.labels.values()) == labels
-    assert encoding in result.notices[0]
+    assert "was guessed" in result.notices[0]
+
+
+def test_a_guessed_encoding_is_shown_with_a_word_that_it_gave(read):
+    (notice,) = read("path,label\nc.png,Käfer\nd.png,Vögel\n".encode("cp1252")).notices
+    assert "was guessed" in notice and "'Käfer'" in notice
+
+
+@pytest.mark.parametrize("encoding", ["mac_roman", "cp850"])
+def test_a_path_that_a_guess_may_have_spoilt_says_so(read, encoding):
+    with pytest.raises(InputError, match=r"(?s)matches no image.*was guessed.*as CSV UTF-8"):
+        read(CLEAN.encode(encoding), images=["c.png"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_unicode_is_no_guess_even_if_its_first_accent_comes_late(read, encoding):
+    text = "path,label,note\n" + f"c.png,cat,{'x' * 999}\n" * 300 + "d.png,é,\n"
+    result = read(text.encode(encoding))
+    assert (result.labels, result.notices) == ({"c.png": "cat", "d.png": "é"}, ())
+
+
+@pytest.mark.parametrize("ending", ["", "\x1a", "\0" * 3])
+@pytest.mark.parametrize("label", ["cat", "+AGE-", "~{ab~}", "猫"])
+def test_plain_text_is_not_taken_for_an_encoding_of_escapes(read, label, ending):
+    assert read(f"path,label\nc.png,{label}\n{ending}").labels == {"c.png": label}
 
 
 def test_batches_add_up_and_a_guess_is_never_a_label(read, tmp_path):
@@ -199,6 +225,7 @@ def test_labels_that_may_be_one_class_get_a_notice(read):
         ("path,guess,confidence\nc.png,cat,0.9", "one named 'label'. Row 1 has: 'path', 'guess'"),
         ("path,label\nc.png,\x1b[32mcat", "row 2: .* control character"),
         ("path,label\nc.png,c\0at", "line 2: a NUL byte"),
+        ("path,label\nc.png,猫".encode("utf-16")[:-1], "line 2: not valid UTF-16"),
         ('[{"image": "c.png"}]', "is JSON"),
         (b"\xd0\xcf\x11\xe0", "save it as CSV or .xlsx"),
         (b"PK\x03\x04 cut short", "cannot be read as a workbook"),

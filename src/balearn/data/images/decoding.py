@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from balearn.base.errors import InputError
 
@@ -26,15 +26,6 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 _CHEAP_PIXELS = 128 * 128
 _LOSSY_TINT = 3
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 class UnreadableImageError(InputError):
@@ -74,7 +65,7 @@ def measure(path: Path) -> tuple[int, int]:
                 return image.height, image.width
         elif image.format == "PNG" and "exif" not in image.info:
             return height, width  # looking further for EXIF would decode the file
-        return (width, height) if _orientation(image) >= 5 else (height, width)
+        return (width, height) if _is_sideways(image) else (height, width)
 
 
 def is_grey(path: Path) -> bool:
@@ -135,19 +126,17 @@ def _ends_properly(path: Path, image_format: str | None) -> bool:
         return file.read() == ending
 
 
-def _orientation(image: Image.Image) -> int:
-    try:
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-    except Exception:  # damaged metadata is no reason to lose the picture
-        return 1
-    return orientation if orientation in _UPRIGHT else 1
+def _is_sideways(image: Image.Image) -> bool:
+    with suppress(Exception):  # damaged metadata is no reason to lose the picture
+        return image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return False
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    image.load()
-    orientation = _orientation(image)
-    image = _opaque(image)
-    return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
+    image.load()  # first, since damaged pixels must be reported and damaged metadata need not be
+    with suppress(Exception):
+        ImageOps.exif_transpose(image, in_place=True)
+    return _opaque(image)
 
 
 def _opaque(image: Image.Image) -> Image.Image:

@@ -144,8 +144,5 @@ def content_hashes(folder: Path, names: Iterable[str]) -> tuple[dict[str, str], 
 
 def _hash_file(path: Path) -> str:
     images.check_file(path)
-    hasher = hashlib.sha256()
     with path.open("rb", buffering=0) as file:
-        while chunk := file.read(2**16):
-            hasher.update(chunk)
-    return hasher.hexdigest()[:32]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

@@ -17,6 +17,7 @@ from balearn.data.collection import loosely
 from balearn.data.images.files import composed
 from balearn.data.labels.columns import Record, read_records
 from balearn.data.labels.matching import Matcher
+from balearn.data.labels.sheets import RESAVE
 from balearn.data.labels.spreadsheet import unguard
 
 SKIP = "skip"
@@ -83,7 +84,8 @@ def read_matched(files: Iterable[Path], find: Finder, notices: list[str]) -> lis
     problems += _near_duplicates(records, notices)
     if problems:
         heading = [f"{len(problems):,} problems in the labels:"] if problems[1:] else []
-        raise InputError(some_of([*heading, *problems], 21, "\n  "))
+        guesses = [notice for notice in notices if RESAVE in notice]  # a wrong one may be the cause
+        raise InputError("\n".join([some_of([*heading, *problems], 21, "\n  "), *guesses]))
     if stale:
         notices.append(f"No image matches {counted(len(stale), 'skipped row')}: {some_of(stale)}.")
     return records

@@ -1,35 +1,27 @@
 """Reading the cells of a CSV or .xlsx file as text, however a spreadsheet saved it."""
 
-import codecs
 import csv
 import io
 import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
-from itertools import islice
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from balearn.base.errors import InputError
-from balearn.data.images.files import IMAGE_SUFFIXES
 
 MAX_TABLE_BYTES = 2**29  # for .xlsx, once unpacked
 MAX_COLUMNS = 1000
+RESAVE = "save the file as CSV UTF-8"
 
-_MARKS = {  # UTF-32's mark begins with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_WINDOWS = (
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
-    *("cp932", "gb18030", "cp949", "cp950", "cp874"),
+# What spreadsheets write. Each further candidate is one more way to misread a short table.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("cp874", "cp932", "cp949", "cp950", "gb18030", "mac_roman", "cp850"),
 )
-_LEGACY = (*_WINDOWS, "mac_roman", "cp850")
 _NOT_TABLES = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     b"PAR1": "a Parquet file",
@@ -53,7 +45,6 @@ class Sheet(NamedTuple):
 
 
 def read_sheets(path: Path, find: Find, notices: list[str]) -> list[Sheet]:
-    """Where the encoding is not declared, the one in which `find` knows the paths is chosen."""
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a table of labels")
@@ -68,7 +59,7 @@ def read_sheets(path: Path, find: Find, notices: list[str]) -> list[Sheet]:
     for start, kind in _NOT_TABLES.items():
         if data.startswith(start):
             raise InputError(f"{path} is {kind}: save it as CSV or .xlsx")
-    text = _decode(path, data, find, notices).replace("\ufeff", "").rstrip("\x1a\0")
+    text = _decode(path, data, notices).replace("\ufeff", "").rstrip("\x1a\0")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, line {line}: a NUL byte, so this is damaged or not a CSV file")
@@ -82,49 +73,23 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"{path} is above the limit of {MAX_TABLE_BYTES:,} bytes for a table")
 
 
-def _decode(path: Path, data: bytes, find: Find, notices: list[str]) -> str:
-    declared = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    if not declared and (start := data[:200]).count(0) > len(start) / 5:
-        declared = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+def _decode(path: Path, data: bytes, notices: list[str]) -> str:
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    encoding = found["encoding"] or "utf-8"  # None for control characters, which are named later
     try:
-        return data.decode(declared or "utf-8")
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        if declared:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise InputError(
-                f"{path}, line {line}: not valid {declared}; save the file as CSV UTF-8"
-            ) from error
-    readings = {}
-    for encoding in _LEGACY:
-        with suppress(UnicodeDecodeError):
-            readings[encoding] = data.decode(encoding)
-    found = {name: _images_named(text, find) for name, text in readings.items()}
-    most = max(found.values())
-    encoding = _likeliest(data, [name for name in readings if found[name] == most])
-    notices.append(
-        f"{path} is not UTF-8 and was read as {encoding}. If a label looks wrong, save the file "
-        "as CSV UTF-8."
-    )
-    return readings[encoding]
-
-
-def _images_named(text: str, find: Find) -> int:
-    cells = (cell[0].strip() for cell in re.finditer(r'[^,;\t"\r\n]+', text))
-    telling = (c for c in cells if not c.isascii() and c.lower().endswith(IMAGE_SUFFIXES))
-    return sum(bool(find(cell)) for cell in islice(telling, 100))
-
-
-def _likeliest(data: bytes, encodings: list[str]) -> str:
-    # Detectors guess wildly from a few accents, but do well on whole words in another script.
-    if words := re.findall(rb"[\x80-\xff][\x40-\xff]*", data[: 2**20]):
-        sample = b" ".join(dict.fromkeys(words))
-        if re.search(rb"[\x80-\xff]{3}", sample):
-            from charset_normalizer import from_bytes
-
-            known = {codecs.lookup(name).name: name for name in encodings if name in _WINDOWS}
-            if known and (best := from_bytes(sample, cp_isolation=list(known.values())).best()):
-                return known.get(codecs.lookup(best.encoding).name, encodings[0])
-    return encodings[0]
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not valid {encoding}; {RESAVE}") from error
+    guessed = not encoding.lower().startswith(("ascii", "utf"))
+    if guessed and (example := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)):
+        notices.append(
+            f"{path} is not UTF-8. Its encoding was guessed to be {encoding}, in which it says "
+            f"{example[0]!r}. If a name or label is misspelt, {RESAVE}."
+        )
+    return text
 
 
 def _delimited(path: Path, text: str, delimiter: str) -> Sheet:

@@ -1,28 +1,13 @@
 """hyperopt's TPE, one trial at a time, so that a resumed search equals an unbroken one."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
+import hyperopt
+from hyperopt import hp
+
 from balearn.settings.methods import Range
-
-
-def _import_hyperopt() -> Any:
-    """Without its adaptive TPE, which we never use and whose imports cost each job a second."""
-    if "hyperopt" not in sys.modules:
-        sys.modules["hyperopt.atpe"] = ModuleType("hyperopt.atpe")
-        try:
-            del import_module("hyperopt").atpe  # whoever asks for it later gets the real one
-        finally:
-            del sys.modules["hyperopt.atpe"]
-    return import_module("hyperopt")
-
-
-hyperopt = _import_hyperopt()
-hp = hyperopt.hp
 
 
 def _expression(name: str, values: Range) -> Any:
