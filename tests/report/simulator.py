@@ -25,6 +25,8 @@ SPACE = {
     "dropout": {"kind": "uniform", "low": 0.05, "high": 0.5, "values": None},
     "kl_weight": {"kind": "log", "low": 5e-3, "high": 5, "values": None},
 }
+ADDED = ["copies", "batch_copies", "junk", "rare", "mislabelled"]
+CLEAN = {"repeat": 1, "pixel_noise": 0.0, "label_noise": 0.0, "imbalance": 1.0, "junk": 0.0}
 IMAGES_PER_CLASS = 6
 
 
@@ -49,6 +51,11 @@ class Simulation:
     worth: dict[str, float] = field(default_factory=lambda: {"margin": 1.6, "frugal": 4})
     # Accuracies by round for a cell's keys, in place of the simulated ones. None leaves it missing.
     accuracy: Callable | None = None
+    report: dict = field(default_factory=dict)  # settings, such as the baseline
+    batches: dict[str, int] = field(default_factory=dict)  # of the functions that have their own
+    scenarios: dict[str, dict] = field(default_factory=dict)  # by dataset
+    # By function: how many of each batch are of each kind, such as {"junk": 2}, in a scenario.
+    added: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def cells(self):
         grid = product(self.datasets, self.recipes, self.models, self.functions, range(self.runs))
@@ -56,21 +63,23 @@ class Simulation:
 
     def cell_tables(self, cell):
         """One cell's results, acquired and reliability as columns, or None if it is missing."""
-        _, recipe, model, function, run = cell
+        dataset, recipe, model, function, run = cell
+        batch, spent = self.batches.get(function, self.batch), self.batch * (self.rounds - 1)
+        bought = np.append(np.arange(0, spent, batch), spent)
         rng = np.random.default_rng([self.seed, *"/".join(map(str, cell)).encode()])
         if self.accuracy is None:
             # A run's luck is shared by all of its cells, and a function's luck by all its models.
             luck = np.random.default_rng([self.seed, run]).normal(0, 0.15)
             luck += np.random.default_rng([self.seed, run, *function.encode()]).normal(0, 0.03)
             worth = np.prod([self.worth.get(name, 1) for name in (model, function)])
-            labels = 20 + self.batch * np.arange(self.rounds) * worth * rng.lognormal(0, 0.04)
+            labels = 20 + bought * worth * rng.lognormal(0, 0.04)
             error = 0.4 * np.exp(luck) * (labels * self.worth.get(recipe, 1) / 20) ** -0.68
-            accuracy = 1 - (error * rng.lognormal(0, 0.05, self.rounds)).clip(0, 0.9)
+            accuracy = 1 - (error * rng.lognormal(0, 0.05, len(bought))).clip(0, 0.9)
         elif (accuracy := self.accuracy(*cell)) is None:
             return None
         accuracy = np.asarray(accuracy, dtype=float)
         rounds, error = np.arange(len(accuracy)), 1 - accuracy
-        n_train = 20 + self.batch * rounds
+        n_train = 20 + (batch * rounds if self.accuracy else bought)
         results = dict.fromkeys(COLUMNS["results"].split(), np.ones(len(rounds))) | {
             "round": rounds,
             "n_train": n_train,
@@ -86,6 +95,12 @@ class Simulation:
             "epistemic": (0.01 + 0.5 * error) * (model != "classical"),
             "retrained": rounds % 2 == 0,
         }
+        if self.scenarios:
+            for kind in ADDED:
+                count = self.added.get(function, {}).get(kind, 0)
+                results[f"added_{kind}"] = np.full(
+                    len(rounds), count if dataset in self.scenarios else np.nan
+                )
         index = rng.integers(IMAGES_PER_CLASS * len(self.classes), size=n_train[-1])
         acquired = {
             "round": np.repeat(rounds, np.diff(n_train, prepend=0)),
@@ -111,6 +126,9 @@ class Simulation:
             keys = pd.DataFrame(list(finished), columns=KEYS)
             table = keys.astype(dict.fromkeys(KEYS[:-1], "category")).iloc[owner.astype(int)]
             values = {c: np.concatenate([p[c] for p in parts] or [[]]) for c in columns.split()}
+            if name == "results" and self.scenarios and parts:
+                for column in (f"added_{kind}" for kind in ADDED):
+                    values[column] = pd.array(np.concatenate([p[column] for p in parts]), "Int64")
             write_table(folder / f"{name}.parquet", table.assign(**values), {})
         write_table(folder / "trials.parquet", self._trials(), {})
         write_table(folder / "timing.parquet", self._timing(), {})
@@ -155,6 +173,12 @@ class Simulation:
         columns = ["dataset", "model", "task", "mean_ms", "std_ms", "batches", "device"]
         return pd.DataFrame(rows, columns=columns)
 
+    def _source(self, dataset):
+        if dataset not in self.scenarios:
+            return {"name": dataset, "source": dataset}
+        scenario = {"base": "mnist"} | CLEAN | self.scenarios[dataset]
+        return {"name": dataset, "source": scenario["base"], "scenario": scenario}
+
     def _record(self, made):
         count = len(self.classes)
         budget = 20 + self.batch * (self.rounds - 1)
@@ -181,12 +205,12 @@ class Simulation:
                 "recipe": self.recipes,
                 "runs": self.runs,
                 "loop": {"budget": budget, "batch": self.batch},
-                "report": {"thresholds": None, "figures": self.figures},
+                "report": {"thresholds": None, "figures": self.figures} | self.report,
             },
             "departures": {"loop.budget": {"ours": budget, "thesis": 5000}},
             "versions": {"balearn": "0.1.0", "numpy": np.__version__},
             "hardware": ["A simulated machine."],
-            "datasets": [info | {"name": name, "source": name} for name in self.datasets],
+            "datasets": [info | self._source(name) for name in self.datasets],
             "protocols": [
                 {"dataset": dataset, "recipe": recipe, "trunk": "small", "initial": 20}
                 | {"pretrained": recipe == "frugal", "validation": self._validation(recipe)}
@@ -197,7 +221,10 @@ class Simulation:
                 name: {"base": name, "bayesian": name != "classical", "space": self._space(name)}
                 for name in self.models
             },
-            "functions": {name: {"base": name} for name in self.functions},
+            "functions": {
+                name: {"base": name} | ({"batch": size} if (size := self.batches.get(name)) else {})
+                for name in self.functions
+            },
             "recipes": {name: {"base": name} for name in self.recipes},
             "networks": [
                 {"dataset": dataset, "recipe": recipe, "model": model, "trunk": "small"}

@@ -6,9 +6,17 @@ import pytest
 from matplotlib import rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from balearn.report.figures import calibration, images, learning, matrices, search, write_figures
+from balearn.report.figures import (
+    calibration,
+    images,
+    learning,
+    matrices,
+    search,
+    summary,
+    write_figures,
+)
 from balearn.report.figures.fonts import inches, label
-from balearn.report.figures.layout import padded
+from balearn.report.figures.layout import Plot, padded
 from balearn.report.figures.style import LineStyles, rc_params
 
 
@@ -17,35 +25,52 @@ def drawn(plots, kind):
         return next(plot for plot in plots if plot.kind == kind).draw()
 
 
-def test_a_learning_curve_is_the_mean_with_its_late_half_enlarged(folder):
+def curves(study, kind="curves_by_model"):
+    return drawn(learning.plots(study, study.grids[0], LineStyles.of(study)), kind).axes
+
+
+def long(*heights):
+    """Three heights joined by straight lines, over enough rounds to earn an enlarged row."""
+    return np.interp(np.arange(21), [0, 10, 20], heights)
+
+
+def test_a_short_learning_curve_is_the_mean_in_one_row(folder):
     folder.simulate(runs=2, accuracy=lambda *c: np.array([0.1, 0.8, 0.9]) + 0.02 * c[4])
-    study = folder.study
-    whole, late = drawn(
-        learning.plots(study, study.grids[0], LineStyles.of(study)), "curves_by_model"
-    ).axes
+    (whole,) = curves(folder.study)
     assert whole.lines[0].get_xydata() == pytest.approx(np.array([[20, 11], [30, 81], [40, 91]]))
     assert len(whole.collections) == 2
-    assert late.get_xlim() == (30, 40)
-    assert late.get_ylim() == pytest.approx((79.4, 92.6))  # the bands reach 80 and 92
 
 
 def test_a_recipe_that_ends_early_stays_in_the_enlarged_row(folder):
-    curves = {"frugal": np.array([0.9, 0.95, 0.99]), "thesis": np.array([0.1, 0.7, 0.8])}
-    study = folder.simulate(recipes=tuple(curves), runs=1, accuracy=lambda *c: curves[c[1]]).study
+    heights = {"frugal": long(0.9, 0.95, 0.99), "thesis": long(0.1, 0.7, 0.8)}
+    folder.simulate(
+        recipes=tuple(heights), functions=("random",), runs=1, accuracy=lambda *c: heights[c[1]]
+    )
+    study = folder.study
     late = drawn(learning.recipe_plots(study, "mnist", LineStyles.of(study)), "recipes").axes[-1]
-    assert late.get_xlim() == (30, 140)  # the thesis's 100 validation labels shift its curve
+    assert late.get_xlim() == (120, 320)  # the thesis's 100 validation labels shift its curve
     assert late.get_ylim() == pytest.approx(padded(70, 99))
 
 
-def test_a_wide_band_does_not_flatten_the_mean_or_pass_100(folder):
-    folder.simulate(runs=3, accuracy=lambda *c: np.array([0.5, 0.58, 0.78]) + 0.1 * c[4])
-    study = folder.study
-    whole, late = drawn(
-        learning.plots(study, study.grids[0], LineStyles.of(study)), "curves_by_model"
-    ).axes
+def test_a_long_curve_is_enlarged_and_a_wide_band_does_not_flatten_it(folder):
+    folder.simulate(runs=3, accuracy=lambda *c: long(0.5, 0.58, 0.78) + 0.1 * c[4])
+    whole, late = curves(folder.study)
+    assert late.get_xlim() == (120, 220)
     assert late.get_ylim() == pytest.approx(padded(68 - 7, 88 + 7))
     assert whole.get_ylim() == pytest.approx(padded(60 - 9.8, 88 + 9.8))
     assert learning._height_limits([60, 98], [50, 110], 100) == padded(50, 100)
+
+
+def test_a_loss_is_drawn_in_its_own_units_and_a_fall_is_a_gain(folder):
+    folder.simulate(
+        report={"metric": "nll"}, accuracy=lambda *c: [0.6 if c[3] == "margin" else 0.5] * 2
+    )
+    study = folder.study
+    (panel,) = curves(study, "nll")
+    assert [line.get_ydata()[0] for line in panel.lines] == pytest.approx([1.5, 1.2])
+    gains = drawn(summary.plots(study, LineStyles.of(study)), "summary").axes[-1]
+    assert gains.get_xlabel() == "Fall in mean NLL, nats"
+    assert gains.collections[0].get_offsets().data == pytest.approx(np.array([[0.3, 0]]))
 
 
 def test_every_function_has_its_own_pen_and_the_usual_ones_keep_theirs(folder):
@@ -104,12 +129,13 @@ def test_balanced_accuracy_is_drawn_where_classes_differ_in_size(folder):
 
 
 def test_many_long_names_stay_inside_the_figure(folder):
-    names = tuple(f"{i} {'Wide ' * 20}" for i in range(20))
+    names = tuple(f"{i} {'Wide ' * 20}" for i in range(10))
     classes = tuple(map(str, range(1000)))
     study = folder.simulate(functions=names, classes=classes, runs=1, rounds=2).study
     plots = [*learning.plots(study, study.grids[0], LineStyles.of(study))]
     plots += matrices.plots(study, study.grids[0])
-    for kind in ("curves_by_model", "class_balance"):
+    plots += summary.plots(study, LineStyles.of(study))
+    for kind in ("curves_by_model", "class_balance", "summary"):
         figure = drawn(plots, kind)
         box = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer())
         assert min(box.x0, box.y0) >= 0
@@ -123,8 +149,12 @@ def test_labels_fit_their_room_and_keep_both_ends():
     assert label("a\x00\ue000") != label("a\x00\ue001")
 
 
-def test_figures_come_and_go_with_the_settings_and_the_users_files_stay(folder):
-    # The least that a study can be: one cell, one round, and the images left behind.
+def test_figures_come_and_go_with_the_settings_and_the_users_files_stay(folder, monkeypatch):
+    def save(plot, figures, stem):
+        for suffix in ("png", "pdf"):
+            (figures / f"{stem}.{suffix}").touch()
+
+    monkeypatch.setattr(Plot, "save", save)  # the page's tests draw them for real
     folder.simulate(datasets=("../a b", "..\\A/b"), functions=("margin",), runs=1, rounds=1)
     (folder.path / "data" / "images.safetensors").unlink()
     write_figures(folder.path)
@@ -133,7 +163,6 @@ def test_figures_come_and_go_with_the_settings_and_the_users_files_stay(folder):
         f"curves_by_model-a-b-thesis{end}" for end in (".png", ".pdf", "-2.png", "-2.pdf")
     }
     assert not list(figures.glob("classes*"))
-    assert b"/Type3" not in (figures / "curves_by_model-a-b-thesis.pdf").read_bytes()
 
     (figures / "mine.png").write_text("mine")
     folder.edit_record(lambda record: record["settings"]["report"].update(figures=False))

@@ -35,6 +35,21 @@ def test_a_posterior_without_variance_is_named(folder):
 
 
 @pytest.mark.parametrize(
+    ("mcdo", "aleatoric", "expected"),
+    [(0.118, 0.1, "beside 0.12 for mcdo"), (0.03, 0.5, "of 0.5 in all"), (0.03, 0.1, None)],
+)
+def test_a_nearly_dead_posterior_is_named(folder, mcdo, aleatoric, expected):
+    def change(rows):
+        epistemic = np.where(rows["model"] == "mcdo", mcdo, 0.002)
+        return rows.assign(epistemic=epistemic, aleatoric=aleatoric)
+
+    folder.simulate(models=("mcdo", "bbb"), rounds=2).edit_table("results", change)
+    start = "mnist: the posterior of bbb has almost no variance. Its epistemic uncertainty averages"
+    found = [warning.partition(" It predicts")[0] for warning in warnings(folder.study, "mnist")]
+    assert found == ([f"{start} 0.002 nats, {expected}."] if expected else [])
+
+
+@pytest.mark.parametrize(
     ("values", "expected"),
     [
         ({"learning_rate": 0.045}, "learning_rate near the top (size 50 and 100)"),

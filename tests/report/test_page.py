@@ -1,5 +1,6 @@
 import shutil
 import warnings
+from dataclasses import replace
 
 import pytest
 from report.simulator import Simulation, full_study, write_images
@@ -80,8 +81,9 @@ def test_the_page_stands_alone_and_fits_the_screen(browser, awkward, width):
     folder, path = awkward
     page, events = opened(browser, path, width)
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == len(list(folder.glob("figures/*.png"))) == 11
+    assert len(widths) == len(list(folder.glob("figures/*.png"))) == 12
     assert min(widths) > 0
+    assert not any(b"/Type3" in path.read_bytes() for path in folder.glob("figures/*.pdf"))
     assert events == [path.as_uri()]
     assert overflowing(page) == []
     page.locator("figure label").nth(1).click()
@@ -107,8 +109,20 @@ def test_the_page_has_every_table_and_shows_names_as_text(browser, awkward):
         assert expected in page.inner_text("#setup")
 
 
+def test_the_thesis_grid_is_short_until_it_is_unfolded(browser, awkward, tmp_path):
+    Simulation(runs=5, rounds=7, trials=2).write(tmp_path)
+    shutil.copytree(awkward[0] / "figures", tmp_path / "figures")
+    write_page(tmp_path)
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollHeight") < 2800  # with room for warnings
+    assert (page.locator("img:visible").count(), page.locator("table:visible").count()) == (1, 0)
+    assert page.inner_text("#conditions").count("Sampled: only the head.") == 3
+    assert page.locator("main > section").last.get_attribute("id") == "methods"
+
+
 def test_the_full_study_keeps_a_short_verdict_and_fits_a_phone(browser, tmp_path):
-    write_page(full_study(rounds=20).write(tmp_path))
+    write_page(replace(full_study(rounds=20), trials=2, runs=3).write(tmp_path))
     page, _ = opened(browser, tmp_path / "report.html", 400)
     assert all(len(card.split()) < 160 for card in page.locator(".card").all_inner_texts())
     assert overflowing(page) == []
@@ -128,3 +142,4 @@ def test_with_nothing_finished_there_is_still_a_report(folder):
     text = page_text(folder)
     assert "No cell has finished." in text
     assert "6 of 6 cells did not finish" in text
+    assert "Only 0 of the 6 learning curves were finished. No difference was tested." in text

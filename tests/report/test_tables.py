@@ -1,15 +1,22 @@
 import csv
+import io
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from balearn.base.errors import InputError
 from balearn.data.labels.spreadsheet import unguard
-from balearn.report.tables import write_tables
+from balearn.report.folder import Study
+from balearn.report.tables import build_tables, write_tables
+from balearn.report.tables.formats import to_csv
+
+RELEASED = [p.parent for p in sorted(Path(__file__).parents[1].glob("released/*/*/tables"))]
 
 # Accuracy at 20, 30, 40 and 50 training labels, by function and run.
 CURVES = {
@@ -20,6 +27,10 @@ CURVES = {
 
 def written(folder, name):
     write_tables(folder.path)
+    return read(folder, name)
+
+
+def read(folder, name):
     path = folder.path / "tables" / f"{name}.csv"
     if not path.exists():
         return None
@@ -58,13 +69,13 @@ def test_labels_to_accuracy(worked):
     mean, half = (30 + 30 + 40) / 3, stats.t.ppf(0.975, 2) * 10 / 3
     columns = "training_labels", "training_labels_low", "training_labels_high", "all_labels"
     assert numbers(one(rows, function="margin", accuracy="0.8"), *columns) == pytest.approx(
-        [mean, mean - half, mean + half, mean + 100]
+        [mean, 20, mean + half, mean + 100]  # no run has fewer than 20 labels
     )
     partly = one(rows, function="random", accuracy="0.9")
     assert numbers(partly, *columns, "reached", "runs") == [None] * 4 + [1, 3]
     markdown = text(worked, "labels_to_accuracy.md")
-    assert "| mcdo | random | 47 (32 to 61) | 1 of 3 | 0 of 3 |" in markdown
-    assert "| mcdo | margin | **33** (19 to 48) | **40** (15 to 65) | 1 of 3 |" in markdown
+    assert "| mcdo | random | 47 (32 to 50) | 1 of 3 | 0 of 3 |" in markdown
+    assert "| mcdo | margin | **33** (20 to 48) | **40** (20 to 50) | 1 of 3 |" in markdown
 
 
 def test_a_pair_with_runs_missing_says_so(folder):
@@ -97,7 +108,9 @@ def test_a_recipes_saving_counts_validation_labels_at_any_budget(folder, rounds)
     folder.simulate(recipes=tuple(starts), accuracy=lambda *c: starts[c[1]] + [0.8] * (rounds - 2))
     row = one(written(folder, "labels_saved"), question="recipe", accuracy="0.8")
     assert (row["counted"], float(row["labels_saved"])) == ("all_labels", 80)
-    assert "against thesis (validation included) | 80 (67%)" in text(folder, "labels_saved.md")
+    assert "against thesis (validation included) | 80 (67%; 3 at the start)" in text(
+        folder, "labels_saved.md"
+    )
 
 
 def test_comparisons_use_the_area_under_the_curve(worked):
@@ -107,6 +120,34 @@ def test_comparisons_use_the_area_under_the_curve(worked):
     assert numbers(row, "gain_low", "gain_high", "p") == pytest.approx(
         [*expected.confidence_interval(), expected.pvalue]
     )
+
+
+def test_a_threshold_passed_at_the_start_saves_nothing_that_can_be_counted(folder):
+    row = written(folder.simulate(accuracy=lambda *cell: [0.82, 0.9]), "labels_saved")[0]
+    assert (row["accuracy"], row["labels_saved"], row["passed_at_start"]) == ("0.8", "", "3")
+    assert "**20** (at the start)" in text(folder, "labels_to_accuracy.md")
+
+
+def test_labels_are_saved_to_a_balanced_accuracy_if_that_is_the_metric(worked):
+    worked.edit_record(lambda r: r["settings"]["report"].update(metric="balanced_accuracy"))
+    worked.edit_table("results", lambda rows: rows.assign(accuracy=0.1))
+    row = written(worked, "labels_saved")[0]
+    assert (row["metric"], float(row["labels_saved"])) == (
+        "balanced_accuracy",
+        pytest.approx(40 / 3),
+    )
+
+
+@pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.name)
+def test_a_released_folder_keeps_its_columns_and_its_gains(released):
+    tables = build_tables(Study(released))
+    for path in released.glob("tables/*.csv"):
+        old, new = pd.read_csv(path), pd.read_csv(io.StringIO(to_csv(tables[path.stem])))
+        assert list(new)[: old.shape[1]] == list(old)
+        kept = [c for c in old if c != "runs_needed" and not c.endswith(("_low", "_high"))]
+        if "at_least" in old:  # savings at the start are now left empty
+            kept = kept[: kept.index("labels_saved")]
+        pd.testing.assert_frame_equal(new[kept], old[kept], atol=1e-9)
 
 
 def test_the_last_round_has_balanced_accuracy(worked):
@@ -144,17 +185,19 @@ def test_the_thesis_stands_beside_ours(worked):
     [
         lambda record: record["datasets"][0].update(source="/photos/mnist"),
         lambda record: record["datasets"][0].update(used_classes=[4, 9]),
+        lambda record: record["datasets"][0].update(scenario={"base": "mnist", "repeat": 3}),
         lambda record: record["protocols"][0].update(trunk="another"),
+        lambda record: record["protocols"][0].update(network="mine:make"),
         lambda record: record["recipes"]["thesis"].update(base="frugal"),
         lambda record: record["models"]["mcdo"].update(base="bbb"),
         lambda record: record["settings"].update(models=[{"name": "mcdo", "dropout_1": 0.9}]),
     ],
-    ids=["dataset", "classes", "trunk", "recipe", "model", "options"],
+    ids=["dataset", "classes", "scenario", "trunk", "network", "recipe", "model", "options"],
 )
 def test_the_thesis_is_left_out_where_the_protocol_differs(worked, change):
     assert written(worked.edit_record(change), "beside_thesis") is None
-    assert written(worked, "calibration")[0]["thesis_gap_pool"] == ""
-    assert written(worked, "timing")[0]["thesis_v100_ms"] == ""
+    assert read(worked, "calibration")[0]["thesis_gap_pool"] == ""
+    assert read(worked, "timing")[0]["thesis_v100_ms"] == ""
 
 
 def test_the_thesis_times_stand_only_beside_the_recipe_that_was_timed(folder):

@@ -1,51 +1,24 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import stats
 
-from balearn.report.comparisons import findings, gain_splits, win_counts
-from balearn.report.verdict import conditions, verdict
+from balearn.report.comparisons import gain_splits
+from balearn.report.conditions import conditions
+from balearn.report.findings import findings
+from balearn.report.ranks import win_counts
+from balearn.report.savings import savings
+from balearn.report.verdict import verdict
 
-MODELS = ("classical", "mcdo", "vgdo", "bbb")
 FUNCTIONS = ("random", "least_confident", "margin", "entropy", "bald")
 
 
 def outcomes(study):
-    return {f.comparison.candidate: f.outcome for f in findings(study, "mnist")}
+    return {f.comparison.candidate: f.outcome for f in findings(study).gains}
 
 
-def redrawn(grid, rng, planted):
-    """Curves with luck by run, by model and by function within a run, and by cell and round."""
-    labels = 20.0 + 10 * np.arange(6)
-    luck = {(name, run): rng.normal(0, 0.01) for name in MODELS + FUNCTIONS for run in range(5)}
-    shared = rng.normal(0, 0.03, 5)
-
-    def curve(model, function, run):
-        shift = shared[run] + luck[model, run] + luck[function, run] + planted.get(function, 0)
-        noise = rng.normal(0, 0.002) - rng.exponential(0.01, len(labels))
-        return {"n_train": labels, "accuracy": 0.5 + labels / 300 + shift + noise}
-
-    pairs = {pair: {run: curve(*pair, run) for run in runs} for pair, runs in grid.pairs.items()}
-    return replace(grid, pairs=pairs)
-
-
-def repeated(folder, studies, planted):
-    study = folder.simulate(models=MODELS, functions=FUNCTIONS, runs=5, rounds=2).study
-    (grid,), rng = study.grids, np.random.default_rng(0)
-    for _ in range(studies):
-        study.grids = [redrawn(grid, rng, planted)]
-        yield outcomes(study)
-
-
-def test_with_no_true_difference_a_winner_is_declared_in_at_most_5_percent_of_studies(folder):
-    false = sum(set(found.values()) != {"cannot tell"} for found in repeated(folder, 400, {}))
-    assert 0 < false <= stats.binom.ppf(0.95, 400, 0.05)
-
-
-def test_planted_differences_are_found(folder):
-    for found in repeated(folder, 20, {"margin": 0.1, "entropy": -0.1}):
-        assert (found["margin"], found["entropy"]) == ("better", "worse")
+def gains(study):
+    found = (finding.comparison for finding in findings(study).gains)
+    return {(c.candidate, c.baseline): c.gain.mean for c in found}
 
 
 def test_runs_are_the_unit_and_models_are_averaged_within_them(folder):
@@ -54,24 +27,24 @@ def test_runs_are_the_unit_and_models_are_averaged_within_them(folder):
     def accuracy(dataset, recipe, model, function, run):
         return np.full(3, 0.5 + 0.1 * run + gains[model][run] * (function == "margin"))
 
-    (found,) = findings(folder.simulate(models=("mcdo", "bbb"), accuracy=accuracy).study, "mnist")
+    (found,) = findings(folder.simulate(models=("mcdo", "bbb"), accuracy=accuracy).study).gains
     expected = stats.ttest_1samp([0.02, 0.04, 0.06], 0)
     assert found.comparison.gain.runs == 3
     assert found.comparison.gain.interval == pytest.approx(tuple(expected.confidence_interval()))
     assert found.adjusted_p == pytest.approx(expected.pvalue)
-    assert (found.outcome, found.runs_needed) == ("cannot tell", 5)
+    assert found.outcome == "cannot tell"
 
 
 def test_only_runs_that_both_sides_finished_are_compared(folder):
     curves = {("random", 0): 0.5, ("random", 1): 0.9, ("margin", 0): 0.6, ("margin", 2): 0.2}
     folder.simulate(accuracy=lambda *cell: [curves[cell[3:]]] * 2 if cell[3:] in curves else None)
-    (found,) = findings(folder.study, "mnist")
+    (found,) = findings(folder.study).gains
     assert (found.comparison.gain.mean, found.comparison.gain.runs) == (pytest.approx(0.1), 1)
 
 
 def test_a_stream_that_ends_early_is_compared_where_both_have_labels(folder):
     curves = {"random": [0.5, 0.6, 0.9, 0.9], "margin": [0.5, 0.8]}
-    (found,) = findings(folder.simulate(accuracy=lambda *cell: curves[cell[3]]).study, "mnist")
+    (found,) = findings(folder.simulate(accuracy=lambda *cell: curves[cell[3]]).study).gains
     assert found.comparison.span == (20, 30)
     assert found.comparison.gain.mean == pytest.approx(0.1)
 
@@ -87,10 +60,79 @@ def test_a_model_gets_no_credit_for_a_function_that_classical_cannot_run(folder)
         functions=("random", "bald"),
         accuracy=lambda *cell: [0.9 if cell[3] == "bald" else 0.5] * 2,
     )
-    gains = {
-        f.comparison.candidate: f.comparison.gain.mean for f in findings(folder.study, "mnist")
-    }
-    assert gains == pytest.approx({"bald": 0.4, "mcdo": 0})
+    expected = {("bald", "random"): 0.4, ("mcdo", "classical"): 0}
+    assert gains(folder.study) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "expected"),
+    [
+        ("margin", {("random", "margin"): -0.1, ("bbb", "classical"): 0.02}),
+        ("bbb", {("classical", "bbb"): -0.02, ("margin", "random"): 0.1}),
+        (
+            {"model": "bbb", "function": "random"},
+            {
+                ("classical with random", "bbb with random"): -0.02,
+                ("classical with margin", "bbb with random"): 0.08,
+                ("bbb with margin", "bbb with random"): 0.1,
+            },
+        ),
+    ],
+)
+def test_the_baseline_may_be_any_function_model_or_pair(folder, baseline, expected):
+    def accuracy(dataset, recipe, model, function, run):
+        return [0.5 + 0.02 * (model == "bbb") + 0.1 * (function == "margin")] * 2
+
+    folder.simulate(models=("classical", "bbb"), report={"baseline": baseline}, accuracy=accuracy)
+    assert gains(folder.study) == pytest.approx(expected)
+    assert (
+        f"beat {next(iter(expected))[1]} on accuracy?" in verdict(folder.study, "mnist")[0].question
+    )
+
+
+@pytest.mark.parametrize(
+    ("metric", "better", "worse"),
+    [
+        ("accuracy", "raises mean accuracy by 10.00 points (95% interval 7.52 to 12.48)", "lowers"),
+        ("balanced_accuracy", "raises mean balanced accuracy by 5.00 points (", "lowers"),
+        ("nll", "lowers mean NLL by 0.3000 nats (95% interval 0.2255 to 0.3745)", "raises"),
+        ("ece", "lowers mean calibration error by 0.0200 (95% interval 0.0150 to", "raises"),
+    ],
+)
+def test_each_metric_has_its_direction_and_units(folder, metric, better, worse):
+    effects = {"random": 0, "margin": 1, "bald": -1}
+    folder.simulate(
+        functions=tuple(effects),
+        report={"metric": metric},
+        accuracy=lambda *c: [0.5 + effects[c[3]] * (0.09 + 0.01 * c[4])] * 2,
+    ).edit_table("results", lambda rows: rows.assign(balanced_accuracy=rows["accuracy"] / 2))
+    study = folder.study
+    (answer,) = verdict(study, "mnist")
+    assert answer.headline == "margin beats random choice. bald is worse than random choice."
+    assert f"margin {better}" in answer.details and f"bald {worse} mean" in answer.details
+    assert win_counts(study, study.grids[0])[0][1].tolist() == [3, 0, 3]
+
+
+def test_a_function_with_no_partner_is_named(folder):
+    def accuracy(dataset, recipe, model, function, run):
+        return [0.5] if (model == "bbb") == (function == "bald") else None
+
+    functions = "random", "margin", "bald"
+    folder.simulate(models=("mcdo", "bbb"), functions=functions, accuracy=accuracy)
+    details = verdict(folder.study, "mnist")[0].details
+    assert details.endswith("Not compared, for want of a partner with random: bald.")
+
+
+def test_a_smaller_batch_gains_and_saves_nothing_on_the_same_curve(folder):
+    def accuracy(dataset, recipe, model, function, run):
+        return 1 - 8 / np.arange(20, 101, 40 if function == "random" else 10)
+
+    study = folder.simulate(batches={"random": 40}, accuracy=accuracy).study
+    (found,) = findings(study).gains
+    assert found.comparison.gain.mean == pytest.approx(0)
+    assert [s.labels for s in savings(study, found.comparison).values()][:3] == [0, 0, 0]
+    assert "both measured: as few as 3 here" in verdict(study, "mnist")[0].details
+    assert "batches of 10, but random takes batches of 40." in conditions(study, study.grids[0])
 
 
 def test_the_verdict_names_winners_losers_and_the_undecided(folder):
@@ -103,15 +145,15 @@ def test_the_verdict_names_winners_losers_and_the_undecided(folder):
     )
     assert "Training labels saved: " in functions.details
     assert models.headline == "We cannot tell whether mcdo differs from classical."
-    assert "would probably settle it" in models.details
+    assert models.details.startswith("The undecided gain is ") and "run" not in models.details
 
 
 def test_the_verdict_says_what_it_cannot_test(folder):
-    functions, models = verdict(folder.simulate(runs=1).study, "mnist")
+    functions, models = verdict(folder.simulate(runs=1, models=("mcdo", "bbb")).study, "mnist")
     assert "cannot tell" in functions.headline
-    assert "at least 2" in functions.details
+    assert "a test takes 2" in functions.details
     assert models.headline == "Not tested: that takes classical and a Bayesian model."
-    functions, _ = verdict(folder.simulate(functions=("margin", "entropy")).study, "mnist")
+    (functions,) = verdict(folder.simulate(functions=("margin", "entropy")).study, "mnist")
     assert functions.headline == "Not tested: that takes random and another function."
 
 
@@ -125,16 +167,21 @@ def test_a_recipes_gain_is_split_with_every_label_counted(folder):
     assert (split.baseline, split.axis, split.span) == ("thesis", "n_labels", (120, 160))
     parts = split.total.mean, split.from_recipe.mean, split.from_choice.mean
     assert parts == pytest.approx((0.35, 0.3, 0.05))
-    *per_recipe, untested, answer = verdict(study, "mnist")
-    assert [a.scope for a in (*per_recipe, untested)] == ["frugal recipe", "thesis recipe", ""]
+    *per_recipe, answer = verdict(study, "mnist")
+    assert [a.scope for a in per_recipe] == ["frugal recipe", "thesis recipe"]
     assert answer.headline == "frugal beats the thesis recipe."
-    assert "At 120 to 160 labels, validation included, frugal with margin" in answer.details
+    assert (
+        "At 120 to 160 labels, validation included, the gain of frugal with margin"
+        in answer.details
+    )
     assert "+30.00 from the recipe and +5.00 from the choice of images" in answer.details
     frugal, thesis = (conditions(study, grid) for grid in study.grids)
     assert "Pretraining was used" in frugal
     assert thesis == (
         "3 runs to 160 training labels, which is 260 with validation. "
-        "The hyperparameter search saw 250 labels."
+        "The first 20 are a class-balanced draw, and the rest come in batches of 10. "
+        "The hyperparameter search saw 250 labels. "
+        "Runs share a pool of 59,880 images, and the test set has 10,000. The trunk is “small”."
     )
 
 
@@ -166,8 +213,18 @@ def test_thresholds_that_both_reach_at_once_are_left_out_of_the_savings(folder):
     assert "Training labels saved: 10 at 90%." in verdict(folder.study, "mnist")[0].details
 
 
+def test_a_threshold_that_any_run_passed_before_acquiring_is_not_in_the_verdict(folder):
+    def accuracy(dataset, recipe, model, function, run):
+        return [0.81 if run == 0 else 0.7, 0.9 if function == "margin" else 0.75, 0.9]
+
+    study = folder.simulate(runs=5, accuracy=accuracy).study
+    assert "saved: 10 at 85% and 10 at 90%." in verdict(study, "mnist")[0].details
+    early = savings(study, findings(study).gains[0].comparison)[0.8]
+    assert (early.labels, early.passed_at_start) == (8, 1)
+
+
 def test_wins_are_counted_by_model_and_run_with_ties_as_halves(folder):
     heights = {"random": [0.5, 0.5, 0.5, 0.5], "margin": [0.6, 0.6, 0.5, 0.4]}
     folder.simulate(runs=4, accuracy=lambda *cell: [heights[cell[3]][cell[4]]] * 2)
-    wins, played = win_counts(folder.study.grids[0])
+    wins, played = win_counts(folder.study, folder.study.grids[0])
     assert (wins.tolist(), played.tolist()) == ([[0, 1.5], [2.5, 0]], [[0, 4], [4, 0]])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from balearn.report.folder import Curve, Runs
-from balearn.report.statistics import Estimate, estimate, half_width
+from balearn.report.statistics import Estimate, Limits, estimate, half_width
 
 Span = tuple[float, float]
 
@@ -20,16 +20,52 @@ def common_span(curves: Iterable[Curve], axis: str = "n_train") -> Span | None:
     return (max(firsts), min(lasts)) if max(firsts) <= min(lasts) else None
 
 
-def area(curve: Curve, span: Span, axis: str = "n_train") -> float:
-    """The area under the curve over `span`, divided by its length: the mean accuracy there."""
-    (low, high), labels = span, curve[axis]
-    knots = np.concatenate([[low], labels[(labels > low) & (labels < high)], [high]])
-    heights = np.interp(knots, labels, curve["accuracy"])
-    return float(np.trapezoid(heights, knots) / (high - low) if high > low else heights[0])
+def whole_span(runs: Runs, axis: str = "n_train") -> Span:
+    """The numbers of labels that any run covers."""
+    return min(c[axis][0] for c in runs.values()), max(c[axis][-1] for c in runs.values())
 
 
-def labels_to_reach(curve: Curve, threshold: float, axis: str = "n_train") -> float | None:
-    reached = curve["accuracy"] >= threshold - _ROUNDING
+def lead(ours: Curve, theirs: Curve, span: Span, column: str, axis: str = "n_train") -> float:
+    """How far `ours` lies above `theirs`, on average over `span`.
+
+    Straight lines between rounds cut under a concave curve, and the more so the larger the batch.
+    Each curve's own area would therefore favour small batches. Both are read at the counts that
+    both measured, where one true curve gives no lead whatever its shape.
+    """
+    first, second = (_knots(curve[axis], span) for curve in (ours, theirs))
+    shared = np.intersect1d(ours[axis], theirs[axis], assume_unique=True)
+    if span[0] in shared and span[1] in shared:
+        first = second = _knots(shared, span)
+    # Otherwise the rounds are out of step, as when validation labels shift a recipe. Reading each
+    # curve at the other's counts then costs both nearly the same.
+    return _mean_height(ours, second, column, axis) - _mean_height(theirs, first, column, axis)
+
+
+def _knots(labels: np.ndarray, span: Span) -> np.ndarray:
+    low, high = span
+    return np.concatenate([[low], labels[(labels > low) & (labels < high)], [high]])
+
+
+def _mean_height(curve: Curve, knots: np.ndarray, column: str, axis: str) -> float:
+    heights = np.interp(knots, curve[axis], curve[column])
+    length = knots[-1] - knots[0]
+    return float(np.trapezoid(heights, knots) / length if length else heights[0])
+
+
+def in_step_with(curve: Curve, other: Curve) -> Curve:
+    """Without the rounds that `other` stepped over, each an extra chance to touch a threshold."""
+    ours, theirs = curve["n_train"], other["n_train"]
+    if np.array_equal(ours, theirs):
+        return curve
+    kept = np.isin(ours, theirs) | (ours > theirs[-1])
+    kept[[0, -1]] = True
+    return {column: values[kept] for column, values in curve.items()}
+
+
+def labels_to_reach(
+    curve: Curve, threshold: float, axis: str = "n_train", column: str = "accuracy"
+) -> float | None:
+    reached = curve[column] >= threshold - _ROUNDING
     return float(curve[axis][reached.argmax()]) if reached.any() else None
 
 
@@ -43,13 +79,15 @@ class Reach:
 def reach(runs: Runs, threshold: float, axis: str = "n_train") -> Reach:
     found = [labels_to_reach(curve, threshold, axis) for curve in runs.values()]
     counts = [count for count in found if count is not None]
-    return Reach(len(counts), len(found), estimate(counts) if len(counts) == len(found) else None)
+    if len(counts) < len(found):
+        return Reach(len(counts), len(found), None)
+    return Reach(len(counts), len(found), estimate(counts, whole_span(runs, axis)))
 
 
 def mean_curve(
-    runs: Runs, column: str, axis: str = "n_train", most_points: int | None = None
+    runs: Runs, column: str, limits: Limits, axis: str = "n_train", most_points: int | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Labels, the mean over runs and its band's half width, as far as every run goes.
+    """Labels, the mean over runs and its band's two edges, as far as every run goes.
 
     The band is the 95% interval. That of two runs would fill any figure, so there it spans the two.
     To keep to `most_points`, neighbouring rounds are averaged, within each run.
@@ -64,6 +102,10 @@ def mean_curve(
         labels = np.array([labels[block].mean() for block in blocks])
         values = np.column_stack([values[:, block].mean(axis=1) for block in blocks])
     mean = values.mean(axis=0)
-    if len(curves) > 2:
-        return labels, mean, half_width(values.std(axis=0, ddof=1), len(curves))
-    return labels, mean, np.ptp(values, axis=0) / 2 if len(curves) == 2 else None
+    if len(curves) == 1:
+        return labels, mean, None
+    if len(curves) == 2:
+        half = np.ptp(values, axis=0) / 2
+    else:
+        half = half_width(values.std(axis=0, ddof=1), len(curves))
+    return labels, mean, np.clip([mean - half, mean + half], *limits)

@@ -13,7 +13,9 @@ import pandas as pd
 from balearn.base.errors import InputError
 from balearn.base.storage import read_json, read_table
 from balearn.data.prepared import Prepared, load_prepared
+from balearn.report.metrics import METRICS
 from balearn.settings.methods import find_model
+from balearn.settings.report import Baseline, Report, resolve_baseline
 
 KEYS = ["dataset", "recipe", "model", "function", "run"]
 
@@ -76,6 +78,22 @@ class Study:
         self.baseline_recipe = _first_with_base(self.recipes, "thesis") or next(iter(self.recipes))
         self.random = _first_with_base(self.functions, "random")
         self.classical = _first_with_base(self.models, "classical")
+        self.report = Report.model_validate(self.settings["report"])
+        self.metric = METRICS[self.report.metric]
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        """What the settings name. Where they name nothing, `random` and `classical` serve."""
+        pairs = dict.fromkeys((cell["model"], cell["function"]) for cell in self.record["cells"])
+        return resolve_baseline(self.report, pairs)
+
+    @property
+    def baseline_function(self) -> str | None:
+        return self.baseline.function or self.random
+
+    @property
+    def baseline_model(self) -> str | None:
+        return self.baseline.model or self.classical
 
     def _existing(self, name: str) -> Path:
         if not (self.folder / name).is_file():
@@ -108,7 +126,7 @@ class Study:
         return [
             Search(
                 *key,
-                title=self._title(*key[:2]),
+                title=self.title(*key[:2]),
                 space=self.models[key[2]]["space"],
                 trials={int(size): rows for size, rows in found[key].groupby("size")},
             )
@@ -126,7 +144,7 @@ class Study:
         # A variant that fixes a hyperparameter has a smaller space, and another search.
         return max(spaces, key=spaces.__getitem__, default=shared_search)
 
-    def _title(self, dataset: str, recipe: str) -> str:
+    def title(self, dataset: str, recipe: str) -> str:
         return dataset if len(self.recipes) == 1 else f"{dataset}, {recipe} recipe"
 
     @cached_property
@@ -134,7 +152,7 @@ class Study:
         cells = _split_into_curves(self._read("results"))
         grids = []
         for dataset, info in self.datasets.items():
-            thresholds = self.settings["report"]["thresholds"] or info["thresholds"]
+            thresholds = self.report.thresholds or info["thresholds"]
             for recipe in self.recipes:
                 pairs = {
                     (model, function): runs
@@ -146,7 +164,7 @@ class Study:
                     grid = Grid(
                         dataset,
                         recipe,
-                        title=self._title(dataset, recipe),
+                        title=self.title(dataset, recipe),
                         thresholds=tuple(sorted(set(thresholds))),
                         models=_among(self.models, (model for model, _ in pairs)),
                         functions=_among(self.functions, (function for _, function in pairs)),
@@ -162,6 +180,14 @@ class Study:
         """A field that has a value per class, for the classes in this study."""
         info = self.datasets[dataset]
         return [info[field][position] for position in info["used_classes"]]
+
+    def networks(self, **wanted: str) -> list[dict[str, Any]]:
+        return [entry for entry in self.record["networks"] if wanted.items() <= entry.items()]
+
+    def pretrained(self, dataset: str, recipe: str) -> bool:
+        """A user's own trunk or network is known to be pretrained only once a cell has built it."""
+        entries = [self.protocols[dataset, recipe], *self.networks(dataset=dataset, recipe=recipe)]
+        return any(entry.get("pretrained") for entry in entries)
 
     def prepared(self, dataset: str) -> Prepared | None:
         """The images, unless the folder was copied without them."""

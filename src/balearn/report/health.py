@@ -9,6 +9,8 @@ from balearn.report.folder import Curve, Grid, Search, Study
 from balearn.report.wording import listing, percent, plural
 
 _NO_VARIANCE = 1e-5  # nats of mutual information; float32's rounding alone gives about 1e-7
+_LITTLE_OF_ALL = 0.01  # epistemic uncertainty, as a share of the model's whole uncertainty
+_LITTLE_OF_ANOTHER = 0.05  # and as a share of the most that a model beside it has
 _EDGE = 0.05  # of a range, on the scale that it was searched on
 
 
@@ -18,6 +20,7 @@ def warnings(study: Study, dataset: str) -> list[str]:
     return [
         *(warning for grid in grids for warning in _collapsed(study, grid)),
         *(warning for grid in grids for warning in _without_variance(study, grid)),
+        *(warning for grid in grids for warning in _nearly_without_variance(study, grid)),
         *(warning for search in searches for warning in _about_search(search)),
     ]
 
@@ -43,6 +46,32 @@ def _without_variance(study: Study, grid: Grid) -> Iterator[str]:
             f"{grid.title}: the posterior had no variance in {count}: {_where(rounds)}. Its "
             "samples agree, so a score of their disagreement is noise."
         )
+
+
+def _nearly_without_variance(study: Study, grid: Grid) -> Iterator[str]:
+    models = [model for model in grid.models if study.models[model]["bayesian"]]
+    epistemic = {model: _mean(grid, model, "epistemic") for model in models}
+    most = max(models, key=epistemic.__getitem__, default="")
+    for model, nats in epistemic.items():
+        total = nats + _mean(grid, model, "aleatoric")
+        if nats < _NO_VARIANCE:
+            continue  # it has the stronger warning
+        if nats < _LITTLE_OF_ANOTHER * epistemic[most]:
+            beside = f"beside {epistemic[most]:.2g} for {most}"
+        elif nats < _LITTLE_OF_ALL * total:
+            beside = f"of {total:.2g} in all"
+        else:
+            continue
+        yield (
+            f"{grid.title}: the posterior of {model} has almost no variance. Its epistemic "
+            f"uncertainty averages {nats:.2g} nats, {beside}. It predicts nearly as one network "
+            "does, so its results say little about being Bayesian."
+        )
+
+
+def _mean(grid: Grid, model: str, column: str) -> float:
+    curves = (curve for runs in grid.of_model(model).values() for curve in runs.values())
+    return float(np.concatenate([curve[column] for curve in curves]).mean())
 
 
 def _count(

@@ -9,12 +9,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from balearn.report import published
+from balearn.report import published, purchases
+from balearn.report.citations import methods
+from balearn.report.conditions import conditions
+from balearn.report.findings import findings
 from balearn.report.folder import Study
+from balearn.report.glossary import terms
 from balearn.report.health import warnings
 from balearn.report.outputs import read_manifest, write_text
 from balearn.report.tables import build_tables
-from balearn.report.verdict import conditions, verdict
+from balearn.report.verdict import across_datasets, verdict
 
 
 def write_page(folder: Path) -> None:
@@ -28,11 +32,17 @@ def write_page(folder: Path) -> None:
         lstrip_blocks=True,
     )
     environment.filters["setting"] = _setting
+    found = findings(study)
     page = environment.get_template("report.html").render(
         record=study.record,
         datasets=[_dataset(study, name) for name in study.datasets],
+        across=across_datasets(study),
+        metric=study.metric,
+        tests=len(found.gains) + len(found.ranks),
+        glossary={kind: terms(study, kind) for kind in ("models", "functions", "recipes")},
+        methods=methods(study),
         tables=build_tables(study),
-        figures=list(_figures(folder / "figures")) if study.settings["report"]["figures"] else [],
+        figures=list(_figures(folder / "figures")) if study.report.figures else [],
         missing=[cell for cell in study.record["cells"] if not cell["finished"]],
         settings=dict(_flatten(study.settings)),
         published=published,
@@ -41,11 +51,12 @@ def write_page(folder: Path) -> None:
 
 
 def _dataset(study: Study, name: str) -> dict[str, Any]:
-    data = study.prepared(name)
+    data, grids = study.prepared(name), study.grids_of(name)
     return {
         "name": name,
         "answers": verdict(study, name),
-        "conditions": {grid.recipe: conditions(study, grid) for grid in study.grids_of(name)},
+        "conditions": {grid.title: conditions(study, grid) for grid in grids},
+        "purchases": {g.recipe: lines for g in grids if (lines := purchases.summary(study, g))},
         "warnings": warnings(study, name),
         "notices": [n for n in data.notices if n not in study.record["notices"]] if data else [],
     }

@@ -26,12 +26,14 @@ def read(name: str, **wanted: str) -> list[dict[str, str]]:
 
 def source(study: Study, grid: Grid, recipe: str) -> str | None:
     """The published dataset on which `grid` follows `recipe`, with its classes and its trunk."""
-    info = study.datasets[grid.dataset]
+    info, protocol = study.datasets[grid.dataset], study.protocols[grid.dataset, grid.recipe]
     matches = (
         info["source"] in ("mnist", "cifar10")
+        and not info.get("scenario")
+        and not protocol.get("network")
         and name_of(study, "recipes", grid.recipe) == recipe
         and len(info["used_classes"]) == len(info["classes"])
-        and study.protocols[grid.dataset, grid.recipe]["trunk"] == info["trunk"]
+        and protocol["trunk"] == info["trunk"]
     )
     return info["source"] if matches else None
 

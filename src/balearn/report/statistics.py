@@ -1,16 +1,18 @@
-"""Student's t over runs, Holm's correction, and how many runs a question needs."""
+"""Student's t over runs, an exact test of ranks, and Holm's correction."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf, isfinite
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special  # scipy.stats takes several times as long to import
 
 ALPHA = 0.05
-POWER = 0.8
-MOST_RUNS = 1000
+
+Limits = tuple[float, float]  # the least and the most that a quantity can be
+FRACTION: Limits = (0, 1)
+NO_LIMITS: Limits = (-inf, inf)
 
 
 @dataclass(frozen=True)
@@ -20,13 +22,16 @@ class Estimate:
     mean: float
     deviation: float | None
     runs: int
+    limits: Limits
 
     @property
     def interval(self) -> tuple[float, float] | None:
+        """The 95% t interval, cut to the limits. The truth is inside them, so no cover is lost."""
         if self.deviation is None:
             return None
         half = float(half_width(self.deviation, self.runs))
-        return self.mean - half, self.mean + half
+        low, high = np.clip([self.mean - half, self.mean + half], *self.limits)
+        return float(low), float(high)
 
     @property
     def p_value(self) -> float:
@@ -39,15 +44,32 @@ class Estimate:
         return float(2 * special.stdtr(self.runs - 1, -t))
 
 
-def estimate(values: ArrayLike, least_deviation: float = 0.0) -> Estimate:
+def estimate(values: ArrayLike, limits: Limits, least_deviation: float = 0.0) -> Estimate:
     sample = np.asarray(values, dtype=float)
-    deviation = max(float(sample.std(ddof=1)), least_deviation) if len(sample) > 1 else None
-    return Estimate(float(sample.mean()), deviation, len(sample))
+    mean = float(sample.mean())
+    if len(sample) == 1 or not isfinite(mean):
+        return Estimate(mean, None, len(sample), limits)
+    return Estimate(mean, max(float(sample.std(ddof=1)), least_deviation), len(sample), limits)
 
 
 def half_width(deviation: ArrayLike, runs: int) -> np.ndarray:
     """Of the 95% t interval around a mean."""
     return special.stdtrit(runs - 1, 1 - ALPHA / 2) * np.asarray(deviation) / runs**0.5
+
+
+def shuffled_gap_tail(scores: np.ndarray) -> np.ndarray:
+    """By g, the chance that two methods' totals differ by g or more if names mean nothing.
+
+    `scores` are whole numbers, [runs, methods]. Names are shuffled within each run, and every
+    shuffle is counted: a run's gap is that of a random pair, and gaps add up by convolution.
+    """
+    different = ~np.eye(scores.shape[1], dtype=bool)
+    chances = np.ones(1)
+    for run in scores:
+        gaps = np.subtract.outer(run, run)[different]
+        chances = np.convolve(chances, np.bincount(gaps + gaps.max()) / len(gaps))
+    upper_half = chances[len(chances) // 2 :]  # the middle is a gap of 0, and the halves mirror
+    return np.minimum(2 * upper_half[::-1].cumsum()[::-1], 1)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -57,23 +79,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.minimum(np.maximum.accumulate(stepped), 1)
     return adjusted.tolist()
-
-
-def runs_needed(seen: Estimate, level: float) -> int | None:
-    """The fewest runs, more than were made, that give a t test at `level` 80% power.
-
-    It takes the mean and deviation seen as true. None if there is no deviation to go by, or if
-    `MOST_RUNS` would not do.
-    """
-    if not seen.deviation or seen.runs >= MOST_RUNS:
-        return None
-    effect = abs(seen.mean) / seen.deviation
-
-    def enough(runs: int) -> bool:
-        critical = special.stdtrit(runs - 1, 1 - level / 2)
-        missed = special.nctdtr(runs - 1, effect * runs**0.5, critical)
-        return not missed > 1 - POWER  # far in the tail, where nothing is missed, SciPy gives NaN
-
-    candidates = range(seen.runs + 1, MOST_RUNS + 1)
-    position = bisect_left(candidates, True, key=enough)
-    return candidates[position] if position < len(candidates) else None

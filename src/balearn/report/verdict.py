@@ -1,15 +1,32 @@
 """The answers to the study's questions, in plain sentences."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from balearn.report.comparisons import Comparison, Finding, GainSplit, findings, gain_splits
+from balearn.report.comparisons import Comparison, gain_splits
+from balearn.report.findings import Finding, Findings, Outcome, findings
 from balearn.report.folder import Grid, Study
-from balearn.report.statistics import MOST_RUNS
-from balearn.report.wording import interval, label_range, level, listing, plural, points, whole
+from balearn.report.metrics import Metric
+from balearn.report.questions import Question, questions
+from balearn.report.ranks import Ranking
+from balearn.report.savings import counted_axis, savings
+from balearn.report.wording import interval, label_range, level, listing, plural, sentences, whole
 
 _SAVED = {"n_train": "Training labels saved", "n_labels": "Labels saved (validation included)"}
 _MOST_THRESHOLDS = 4  # the highest ones; the table has them all
 _LEAST_SHARE = 0.05  # of the baseline's labels; a smaller saving or loss is left to the table
+_MOST_FIGURES = 8  # in one sentence
+_BY_GAIN = {  # for one candidate, and for several
+    "better": ("beats", "beat"),
+    "worse": ("is worse than", "are worse than"),
+    "cannot tell": ("differs from", "differ from"),
+}
+_BY_RANK = {
+    "better": ("ranks above", "rank above"),
+    "worse": ("ranks below", "rank below"),
+    "cannot tell": ("differs in rank from", "differ in rank from"),
+}
+_NEEDS = {"function": "random and another function", "model": "classical and a Bayesian model"}
 
 
 @dataclass(frozen=True)
@@ -21,146 +38,167 @@ class Answer:
 
 
 def verdict(study: Study, dataset: str) -> list[Answer]:
-    found = findings(study, dataset)
-    grids = study.grids_of(dataset)
-    answers = []
-    for question, ask in (("function", _functions), ("model", _models)):
-        for grid in grids:
-            own = [f for f in found if f.comparison.grid is grid]
-            scope = f"{grid.recipe} recipe" if len(study.recipes) > 1 else ""
-            answers.append(ask(study, scope, [f for f in own if f.comparison.question == question]))
+    found = findings(study).on(dataset)
+    counts = {"function": len(study.functions), "model": len(study.models)}
+    # A study of one model does not ask about models, nor one of one function about functions.
+    asked = [q for q in questions(study) if counts.get(q.kind) != 1] or questions(study)[:1]
+    answers = [_answer(study, q, grid, found) for q in asked for grid in study.grids_of(dataset)]
     if recipes := [finding for finding in found if finding.comparison.question == "recipe"]:
-        answers.append(_recipes(recipes, gain_splits(study, dataset)))
+        answers.append(_recipes(study, dataset, recipes))
     return list(dict.fromkeys(answers))  # what holds for every recipe is said once
 
 
-def _functions(study: Study, scope: str, found: list[Finding]) -> Answer:
-    question = "Does each function beat random choice?"
-    if found:
-        return Answer(question, scope, _outcomes(found, "random choice"), _details(found))
-    if study.random is None or len(study.functions) == 1:
-        return Answer(question, "", "Not tested: that takes random and another function.")
-    reason = "Not tested: no run has finished with both random and another function."
-    return Answer(question, scope, reason)
+def _answer(study: Study, question: Question, grid: Grid, found: list[Finding]) -> Answer:
+    rival = _rival(question)
+    asked = f"Does each {question.kind} beat {rival} on {study.metric.name}?"
+    if question.kind == "model" and not study.baseline.model:
+        asked = f"Does being Bayesian help {study.metric.name}?"
+    if question.baseline is None or not question.candidates:
+        needs = f"another {question.kind}" if question.baseline else _NEEDS[question.kind]
+        advice = "" if question.baseline else "To compare with another, set report.baseline."
+        return Answer(asked, "", f"Not tested: that takes {needs}.", advice)
+    scope = f"{grid.recipe} recipe" if len(study.recipes) > 1 else ""
+    own = [f for f in found if f.comparison.grid is grid and f.comparison.question == question.kind]
+    if not own:
+        both = f"{question.baseline} and another {question.kind}"
+        return Answer(asked, scope, f"Not tested: no run has finished with both {both}.")
+    compared = {finding.comparison.candidate for finding in own}
+    unmatched = [c for c in question.candidates if c in question.sides(grid).keys() - compared]
+    left_out = (
+        f"Not compared, for want of a partner with {question.baseline}: {listing(unmatched)}."
+    )
+    details = sentences(_details(study, own), left_out if unmatched else "")
+    return Answer(asked, scope, _outcomes(_by_gain(own), rival, _BY_GAIN), details)
 
 
-def _models(study: Study, scope: str, found: list[Finding]) -> Answer:
-    question = "Does being Bayesian help?"
-    if found:
-        return Answer(question, scope, _outcomes(found, f"{study.classical}"), _details(found))
-    if study.classical is None or not any(model["bayesian"] for model in study.models.values()):
-        return Answer(question, "", "Not tested: that takes classical and a Bayesian model.")
-    reason = "Not tested: no run has finished with both classical and a Bayesian model."
-    return Answer(question, scope, reason)
+def _rival(question: Question) -> str:
+    if question.kind == "function" and question.baseline in ("random", None):
+        return "random choice"
+    return question.baseline or "classical"
 
 
-def _recipes(found: list[Finding], splits: list[GainSplit]) -> Answer:
-    headline = _outcomes(found, f"the {found[0].comparison.baseline} recipe")
+def _recipes(study: Study, dataset: str, found: list[Finding]) -> Answer:
+    metric, rival = study.metric, f"the {study.baseline_recipe} recipe"
     ranges = dict.fromkeys(label_range(f.comparison.span, f.comparison.axis) for f in found)
-    details = [f"Range compared: {'; '.join(ranges)}.", _details(found)]
-    if splits:
+    details = [f"Range compared: {'; '.join(ranges)}.", _details(study, found)]
+    if splits := gain_splits(study, dataset):
         best = max(splits, key=lambda split: split.total.mean)
         details.append(
-            f"At {label_range(best.span, best.axis)}, {best.grid.recipe} with {best.function} "
-            f"differs from {best.baseline} with random choice by {points(best.total.mean)} points: "
-            f"{points(best.from_recipe.mean)} from the recipe and "
-            f"{points(best.from_choice.mean)} from the choice of images."
+            f"At {label_range(best.span, best.axis)}, the gain of {best.grid.recipe} with "
+            f"{best.function} over {best.baseline} with {study.baseline_function} is "
+            f"{metric.with_unit(metric.signed(best.total.mean))}: "
+            f"{metric.signed(best.from_recipe.mean)} from the recipe and "
+            f"{metric.signed(best.from_choice.mean)} from the choice of images."
         )
-    return Answer("Does the recipe matter?", "", headline, " ".join(filter(None, details)))
+    headline = _outcomes(_by_gain(found), rival, _BY_GAIN)
+    return Answer(f"Does the recipe matter to {metric.name}?", "", headline, sentences(*details))
 
 
-def _outcomes(found: list[Finding], baseline: str) -> str:
-    names: dict[str, list[str]] = {"better": [], "worse": [], "cannot tell": []}
-    for finding in sorted(found, key=lambda finding: -finding.comparison.gain.mean):
-        names[finding.outcome].append(finding.comparison.candidate)
-    better, worse, unsure = names.values()
-    sentences = []
-    if better:
-        sentences.append(f"{listing(better)} {'beats' if len(better) == 1 else 'beat'} {baseline}.")
-    if worse:
-        verb = "is" if len(worse) == 1 else "are"
-        sentences.append(f"{listing(worse)} {verb} worse than {baseline}.")
+def _by_gain(found: list[Finding]) -> dict[str, Outcome]:
+    best_first = sorted(found, key=lambda finding: -finding.comparison.gain.mean)
+    return {finding.comparison.candidate: finding.outcome for finding in best_first}
+
+
+def _outcomes(
+    outcomes: Mapping[str, Outcome], rival: str, verbs: Mapping[str, tuple[str, str]]
+) -> str:
+    said = []
+    for outcome, forms in verbs.items():
+        if names := [name for name in outcomes if outcomes[name] == outcome]:
+            start = "We cannot tell whether " if outcome == "cannot tell" else ""
+            said.append(f"{start}{listing(names)} {forms[len(names) > 1]} {rival}.")
+    return sentences(*said)
+
+
+def _details(study: Study, found: list[Finding]) -> str:
+    by_gain = sorted(found, key=lambda finding: -finding.comparison.gain.mean)
+    winners, losers, unsure = (
+        [finding.comparison for finding in by_gain if finding.outcome == outcome]
+        for outcome in ("better", "worse", "cannot tell")
+    )
+    said = []
+    if winners:
+        said += [_change(study.metric, winners[0], len(winners)), _savings(study, winners[0])]
+    if losers:
+        said.append(_change(study.metric, losers[-1], len(losers)))
     if unsure:
-        verb = "differs" if len(unsure) == 1 else "differ"
-        sentences.append(f"We cannot tell whether {listing(unsure)} {verb} from {baseline}.")
-    return " ".join(sentences)
-
-
-def _details(found: list[Finding]) -> str:
-    sentences = []
-    if winners := [finding.comparison for finding in found if finding.outcome == "better"]:
-        best = max(winners, key=lambda comparison: comparison.gain.mean)
-        sentences.append(
-            f"{best.candidate} gains {'most, ' * (len(winners) > 1)}{points(best.gain.mean)[1:]} "
-            f"points of mean accuracy (95% interval {interval(best.gain, points)})."
+        said.append(_undecided(study.metric, unsure))
+        if not winners and unsure[0].gain.mean > 0:
+            remark = f" by {unsure[0].candidate}, perhaps by chance"
+            said.append(_savings(study, unsure[0], remark))
+        if all(comparison.gain.runs == 1 for comparison in unsure):
+            said.append("One run shows nothing of how runs vary: a test takes 2, and 5 is usual.")
+    if counts := [count for finding in found if (count := finding.comparison.shared_counts)]:
+        said.append(
+            "Where batch sizes differ, two curves are compared only at the counts of labels that "
+            f"both measured: as few as {min(counts):,} here."
         )
-        sentences.append(_savings(best))
-    if unsure := [finding for finding in found if finding.outcome == "cannot tell"]:
-        sentences.append(_seen(unsure))
-        leader = max((finding.comparison for finding in unsure), key=lambda c: c.gain.mean)
-        if not winners and leader.gain.mean > 0:
-            sentences.append(_savings(leader, f" by {leader.candidate}, perhaps by chance"))
-        sentences.append(_what_would_settle(unsure))
-    return " ".join(filter(None, sentences))
+    return sentences(*said)
 
 
-def _savings(comparison: Comparison, remark: str = "") -> str:
-    savings = [
-        f"{'at least ' * saving.at_least}{whole(saving.labels)} at {level(threshold)}"
-        for threshold in comparison.grid.thresholds
-        if (saving := comparison.saving(threshold))
-        and abs(saving.share) >= _LEAST_SHARE
+def _change(metric: Metric, comparison: Comparison, among: int) -> str:
+    gain = comparison.gain
+    direction = 1 if gain.mean > 0 else -1  # the verb carries the sign
+    low, high = sorted(direction * end for end in gain.interval or ())
+    return (
+        f"{comparison.candidate} {metric.verb(gain.mean)} mean {metric.name}"
+        f"{' most,' * (among > 1)} by {metric.with_unit(metric.number(abs(gain.mean)))} "
+        f"(95% interval {metric.number(low)} to {metric.number(high)})."
+    )
+
+
+def _savings(study: Study, comparison: Comparison, remark: str = "") -> str:
+    if not study.metric.higher_is_better:  # labels are counted to an accuracy, another question
+        return ""
+    counts = [
+        f"{'at least ' if saving.at_least else ''}{whole(saving.labels)} at {level(threshold)}"
+        for threshold, saving in savings(study, comparison).items()
+        if saving.labels
+        and not saving.passed_at_start
+        and abs(saving.share or 0) >= _LEAST_SHARE
         and (saving.labels > 0 or not saving.at_least)
     ][-_MOST_THRESHOLDS:]
-    return f"{_SAVED[comparison.saving_axis]}{remark}: {listing(savings)}." if savings else ""
+    return f"{_SAVED[counted_axis(comparison)]}{remark}: {listing(counts)}." if counts else ""
 
 
-def _seen(unsure: list[Finding]) -> str:
+def _undecided(metric: Metric, unsure: list[Comparison]) -> str:
     """How large the undecided differences might be: often too small to care about."""
-    gains = [finding.comparison.gain for finding in unsure]
+    gains = [comparison.gain for comparison in unsure]
+    best, worst = (metric.signed(gain.mean) for gain in (gains[0], gains[-1]))
     if len(gains) == 1:
-        ends = f" (95% interval {interval(gains[0], points)})" if gains[0].interval else ""
-        return f"The undecided gain is {points(gains[0].mean)} points{ends}."
-    means = [gain.mean for gain in gains]
-    text = f"The undecided gains run from {points(min(means))} to {points(max(means))} points"
+        ends = f" (95% interval {interval(gains[0], metric.signed)})" if gains[0].interval else ""
+        return f"The undecided gain is {metric.with_unit(best)}{ends}."
+    text = f"The undecided gains run from {worst} to {metric.with_unit(best)}"
     if bounds := [end for gain in gains for end in gain.interval or ()]:
-        text += f", with 95% intervals inside {points(min(bounds))} to {points(max(bounds))}"
+        low, high = metric.signed(min(bounds)), metric.signed(max(bounds))
+        text += f", with 95% intervals inside {low} to {high}"
     return f"{text}."
 
 
-def _what_would_settle(unsure: list[Finding]) -> str:
-    tested = [finding for finding in unsure if finding.comparison.gain.runs > 1]
-    if not tested:
-        return "One run shows nothing of how runs vary: a test takes at least 2, and 5 is usual."
-    tested.sort(key=lambda finding: finding.runs_needed or MOST_RUNS + 1)
-    counts = (
-        f"{whole(f.runs_needed)} for {f.comparison.candidate}"
-        if f.runs_needed
-        else f"over {MOST_RUNS:,} for {f.comparison.candidate}"
-        for f in tested
-    )
-    return f"Total runs that would probably settle it: {listing(counts, most=5)}."
+def across_datasets(study: Study) -> list[Answer]:
+    found = findings(study)
+    return [_ranked(study, found, ranking) for ranking in found.rankings]
 
 
-def conditions(study: Study, grid: Grid) -> str:
-    """What a grid's numbers rest on, beyond its training labels."""
-    protocol = study.protocols[grid.dataset, grid.recipe]
-    runs = len({run for runs in grid.pairs.values() for run in runs})
-    most = max(curve["n_train"][-1] for runs in grid.pairs.values() for curve in runs.values())
-    validation, searched = protocol["validation"], protocol["search_labels"]
-    sentences = [
-        f"{plural(runs, 'run')} to {whole(most)} training labels"
-        + (
-            f", which is {whole(most + validation)} with validation."
-            if validation
-            else ", with no validation set."
-        ),
-        f"The hyperparameter search saw {whole(searched)} labels."
-        if searched
-        else "There was no hyperparameter search.",
+def _ranked(study: Study, found: Findings, ranking: Ranking) -> Answer:
+    question, metric, tested = ranking.question, study.metric, found.of_ranking(ranking)
+    outcomes = {name: tested[name].outcome for name in ranking.mean_ranks if name in tested}
+    if outcomes:
+        headline = _outcomes(outcomes, _rival(question), _BY_RANK)
+    elif ranking.can_decide:
+        headline = "Not tested: no baseline was run beside the others on every dataset."
+    else:
+        size = f"{plural(len(ranking.names), question.kind)} in {plural(ranking.runs, 'run')}"
+        headline = f"We cannot tell from ranks: with {size}, any order could be chance."
+    places = (f"{name} {rank.mean:.1f}" for name, rank in ranking.mean_ranks.items())
+    groups = found.by_candidate()
+    keys = [(question.kind, name) for name in ranking.mean_ranks]
+    worst = [
+        f"{c.candidate} {metric.with_unit(metric.signed(c.gain.mean))} ({c.grid.title})"
+        for c in (groups[key][0].comparison for key in keys if key in groups)
     ]
-    if protocol["pretrained"]:
-        sentences.append(
-            f"Pretraining was used: the trunk, {protocol['trunk']}, learned from other data."
-        )
-    return " ".join(sentences)
+    details = sentences(
+        f"Mean ranks, where 1 is best: {listing(places, _MOST_FIGURES)}.",
+        f"Worst gains over {_rival(question)}: {listing(worst, _MOST_FIGURES)}." if worst else "",
+    )
+    return Answer(f"How do the {question.kind}s rank on {metric.name}?", "", headline, details)

@@ -1,7 +1,6 @@
 """Numbers and lists as the report writes them."""
 
 from collections.abc import Callable, Iterable
-from math import inf
 
 from balearn.report.curves import Span
 from balearn.report.statistics import Estimate
@@ -15,11 +14,6 @@ def whole(value: float) -> str:
 
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.2f}".replace("-", "−")
-
-
-def points(fraction: float) -> str:
-    """A signed difference in accuracy, in percentage points."""
-    return f"{round(100 * fraction, 2) + 0:+.2f}".replace("-", "−")
 
 
 def level(threshold: float) -> str:
@@ -38,16 +32,19 @@ def listing(names: Iterable[str], most: int = 25) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def interval(
-    value: Estimate, write: Callable[[float], str], least: float = -inf, most: float = inf
-) -> str:
-    """`low to high`, cut to the values that can occur. Nothing for one run."""
+def interval(value: Estimate, write: Callable[[float], str]) -> str:
+    """`low to high`. Nothing for one run."""
     if value.interval is None:
         return ""
-    if value.deviation == 0:
-        return "in every run"
-    low, high = value.interval
-    return f"{write(max(low, least))} to {write(min(high, most))}"
+    return " to ".join(map(write, value.interval)) if value.deviation else "in every run"
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(filter(None, parts))
 
 
 def label_range(span: Span, axis: str) -> str:

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 def write_figures(folder: Path) -> None:
     """Write each figure to `folder`/figures as PNG and PDF, unless `report.figures` is off."""
     study = Study(folder)
-    plots = _named(_plan(study)) if study.settings["report"]["figures"] else {}
+    plots = _named(_plan(study)) if study.report.figures else {}
     claim(
         folder / "figures",
         (f"{stem}.{suffix}" for stem in plots for suffix in ("png", "pdf")),
         figures=[
-            {"stem": stem, "kind": p.kind, "dataset": p.subject[0], "title": p.title}
-            | {"caption": p.caption}
+            {"stem": stem, "kind": p.kind, "dataset": next(iter(p.subject), None)}
+            | {"title": p.title, "caption": p.caption}
             for stem, p in plots.items()
         ],
     )
@@ -32,12 +32,14 @@ def write_figures(folder: Path) -> None:
 
 def _plan(study: Study) -> Iterator["Plot"]:
     # Matplotlib is slow to load, and a study without figures never needs it.
-    from balearn.report.figures import calibration, images, learning, matrices, search
+    from balearn.report.figures import calibration, images, learning, matrices, search, summary
     from balearn.report.figures.style import LineStyles
 
     styles = LineStyles.of(study)
-    for dataset in study.datasets:
-        data = study.prepared(dataset)
+    yield from summary.plots(study, styles)
+    yield from matrices.across_datasets(study)
+    for dataset, info in study.datasets.items():
+        data = None if info.get("embeddings") else study.prepared(dataset)
         if data is not None:
             yield from images.class_plots(study, dataset, data)
         yield from learning.recipe_plots(study, dataset, styles)

@@ -23,9 +23,9 @@ def plots(study: Study, grid: Grid, styles: LineStyles) -> Iterator[Plot]:
         "calibration",
         subject,
         f"Uncertainty against error: {grid.title}",
-        "A point per round. Uncertainty is the mean of 1 − top probability, over the pool (above) "
-        "and the test set (below). Points under the diagonal are overconfident. Where points crowd "
-        "near zero, the axes are on a square-root scale.",
+        "A point per round. Uncertainty is the mean of 1 − top probability, over the pool. Points "
+        "under the diagonal are overconfident. Where points crowd near zero, the axes are on a "
+        "square-root scale.",
         partial(_scatter, grid, styles),
     )
     if not (bins := grid.rows(study.reliability)).empty:
@@ -40,12 +40,11 @@ def plots(study: Study, grid: Grid, styles: LineStyles) -> Iterator[Plot]:
 
 
 def _scatter(grid: Grid, styles: LineStyles) -> Figure:
-    sources = {"pool_uncertainty": "Uncertainty, pool", "test_uncertainty": "Uncertainty, test set"}
     dot: LineStyle = {"linestyle": "", "marker": "o", "markersize": 4.5, "mew": 0, "zorder": 2}
     legend = {function: styles.functions[function] | dot for function in grid.functions}
-    figure, axes = panels(grid.models, list(sources.values()), "Test error", legend)
+    figure, axes = panels(grid.models, ["Uncertainty, pool"], "Test error", legend)
     seen = []
-    for stack, model in zip(axes, grid.models, strict=True):
+    for (panel,), model in zip(axes, grid.models, strict=True):
         for function, runs in grid.of_model(model).items():
             errors = 1 - np.concatenate([curve["accuracy"] for curve in runs.values()])
             many = len(errors) > _MOST_VECTOR_POINTS
@@ -56,17 +55,15 @@ def _scatter(grid: Grid, styles: LineStyles) -> Figure:
                 "alpha": alpha,
                 "rasterized": many,
             }
-            for panel, column in zip(stack, sources, strict=True):
-                values = np.concatenate([curve[column] for curve in runs.values()])
-                panel.plot(errors, values, **style)
-                seen += [errors, values]
+            values = np.concatenate([curve["pool_uncertainty"] for curve in runs.values()])
+            panel.plot(errors, values, **style)
+            seen += [errors, values]
     top = 1.04 * max(np.nanmax(np.concatenate(seen)), 0.01)
     crowded = np.nanmedian(np.concatenate(seen)) < top / 8
-    for stack in axes:
-        for panel in stack:
-            _square(panel, top)
-            if crowded:
-                _open_the_corner(panel, top)
+    for (panel,) in axes:
+        _square(panel, top)
+        if crowded:
+            _open_the_corner(panel, top)
     return figure
 
 

@@ -1,14 +1,9 @@
 """Fonts, and drawing the names that users wrote in them."""
 
-import atexit
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from fontTools import subset  # type: ignore[import-untyped, unused-ignore]
-from fontTools.ttLib import TTFont  # type: ignore[import-untyped, unused-ignore]
 from matplotlib import font_manager
-from matplotlib.font_manager import FontEntry, FontProperties
+from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
 SIZE = 7.5  # points
@@ -20,23 +15,7 @@ _FALLBACKS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Droid Sans F
 def families() -> tuple[str, ...]:
     """Each character is drawn in the first of these that has it."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
-    return _latin_only(_MAIN), _MAIN, *(name for name in _FALLBACKS if name in installed)
-
-
-def _latin_only(family: str) -> str:
-    """Register a small cut of a font. Cutting down the whole one for each PDF is slow."""
-    cutter = subset.Subsetter(subset.Options(legacy_kern=True, layout_features=[]))
-    cutter.options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]
-    cutter.populate(unicodes=[*range(0x20, 0x100), *map(ord, "−…")])
-    scratch = TemporaryDirectory(prefix="balearn-font-")
-    atexit.register(scratch.cleanup)
-    path, name = Path(scratch.name) / "latin.ttf", f"{family} Latin"
-    with TTFont(_path(family), recalcTimestamp=False) as font:
-        cutter.subset(font)
-        font.save(path)
-    entry = FontEntry(fname=str(path), name=name, weight=400, size="scalable")
-    font_manager.fontManager.ttflist.append(entry)
-    return name
+    return _MAIN, *(name for name in _FALLBACKS if name in installed)
 
 
 def _path(family: str) -> str:

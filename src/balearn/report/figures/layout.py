@@ -26,7 +26,7 @@ class Plot:
     """A figure that is yet to be drawn."""
 
     kind: str
-    subject: tuple[str, ...]  # the dataset, then the recipe if it has one
+    subject: tuple[str, ...]  # the dataset, then the recipe; empty if it is of the whole study
     title: str
     caption: str
     draw: Callable[[], Figure]

@@ -8,13 +8,15 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from balearn.report.comparisons import win_counts
 from balearn.report.figures.fonts import inches, label
 from balearn.report.figures.layout import WIDTH, Plot, place
+from balearn.report.findings import findings
 from balearn.report.folder import Grid, Study
+from balearn.report.ranks import win_counts
 
 _MOST_NAMED = 50
 _MOST_NUMBERED = 22
+_TIES = "A tie is half a win. This is not a test."
 
 
 def plots(study: Study, grid: Grid) -> Iterator[Plot]:
@@ -24,33 +26,54 @@ def plots(study: Study, grid: Grid) -> Iterator[Plot]:
             "wins",
             subject,
             f"Pairwise wins: {grid.title}",
-            "How often, in percent, the row's function has more area under its learning curve than "
-            "the column's, with the same model and run. A tie is half a win. This is not a test.",
-            partial(_wins, grid),
+            f"{_about_wins(study, 'function')} with the same model and run. {_TIES}",
+            lambda: _wins(grid.functions, *win_counts(study, grid)),
         )
+    scenario = study.datasets[grid.dataset].get("scenario") or {}
     if shares := class_shares(study, grid):
         yield Plot(
             "class_balance",
             subject,
             f"Classes acquired: {grid.title}",
             "Each class's percentage of the images acquired after the initial set, over all models "
-            "and runs. Colour compares that with its share of the training set.",
+            "and runs. Colour compares that with its share of the training set."
+            + " Junk is left out."
+            * bool(scenario.get("junk")),
             partial(_balance, study, grid, shares),
         )
 
 
-def _wins(grid: Grid) -> Figure:
-    wins, played = win_counts(grid)
+def across_datasets(study: Study) -> Iterator[Plot]:
+    for ranking in findings(study).rankings[:1]:  # the table has the other question's too
+        yield Plot(
+            "pairwise_wins",
+            (),
+            "Pairwise wins across datasets",
+            f"{_about_wins(study, ranking.question.kind)} on the same dataset and run. {_TIES}",
+            partial(_wins, ranking.names, *ranking.win_counts),
+        )
+
+
+def _about_wins(study: Study, kind: str) -> str:
+    side = "higher" if study.metric.higher_is_better else "lower"
+    return (
+        f"How often, in percent, the row's {kind} has a {side} mean {study.metric.name} along its "
+        "learning curve than the column's,"
+    )
+
+
+def _wins(names: list[str], wins: np.ndarray, played: np.ndarray) -> Figure:
     shares = 100 * wins / np.where(played > 0, played, np.nan)
     key = {0.0: "0%", 0.5: "50%", 1.0: "100%"}
-    return _matrix(grid.functions, grid.functions, shares, shares / 100, key, "Row wins")
+    return _matrix(names, names, shares, shares / 100, key, "Row wins")
 
 
 def class_shares(study: Study, grid: Grid) -> dict[str, np.ndarray]:
     """By function, the fraction of its acquired images in each class that the study uses."""
     info = study.datasets[grid.dataset]
     acquired = grid.rows(study.acquired)
-    chosen = acquired[acquired["round"] > 0].groupby("function", observed=True)["label"]
+    of_a_class = (acquired["round"] > 0) & (acquired["label"] >= 0)  # junk has none
+    chosen = acquired[of_a_class].groupby("function", observed=True)["label"]
     counts = {
         function: np.bincount(labels, minlength=len(info["classes"]))[info["used_classes"]]
         for function, labels in chosen

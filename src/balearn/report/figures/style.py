@@ -38,6 +38,11 @@ class LineStyles:
         )
 
 
+def distinct(names: Collection[str], baseline: str | None = None) -> dict[str, LineStyle]:
+    """For what has no colour of its own in the study, such as datasets or pairs."""
+    return _assign(names, baseline, _BLACK, (), _MODEL_COLOURS)
+
+
 def _assign(
     names: Collection[str],
     baseline: str | None,

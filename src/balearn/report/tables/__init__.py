@@ -4,7 +4,7 @@ from pathlib import Path
 
 from balearn.report.folder import Study
 from balearn.report.outputs import claim, write_text
-from balearn.report.tables import accuracy, contrasts, design
+from balearn.report.tables import accuracy, across, contrasts, design, scenarios
 from balearn.report.tables.formats import to_csv, to_latex, to_markdown
 from balearn.report.tables.table import Table
 
@@ -13,6 +13,10 @@ _BUILDERS = (
     contrasts.labels_saved,
     contrasts.recipe_gains,
     contrasts.by_pair,
+    across.ranks,
+    across.pairwise_wins,
+    across.worst_case,
+    scenarios.purchases,
     accuracy.labels_to_accuracy,
     accuracy.beside_thesis,
     accuracy.beside_slides,

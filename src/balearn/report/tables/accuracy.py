@@ -8,21 +8,24 @@ import numpy as np
 from balearn.report import published
 from balearn.report.curves import Reach, reach
 from balearn.report.folder import Curve, Grid, Runs, Study
-from balearn.report.statistics import Estimate, estimate
+from balearn.report.statistics import FRACTION, Estimate, estimate
 from balearn.report.tables.table import NOTHING, Block, Entry, Table, shown, spread, with_interval
 from balearn.report.wording import level, percent, plural, whole
 
 PAIR = ["dataset", "recipe", "model", "function"]
 _SLIDES_LABELS = 1000
 _PARTLY = "“3 of 5” means that only 3 of 5 runs got there, so there is no mean."
+_OWN_BATCHES = " A count moves in steps of its function's batch, which favours small batches."
 
 
 def labels_to_accuracy(study: Study) -> Table:
+    functions = study.functions.values()
     table = Table(
         "labels_to_accuracy",
         "Labels to reach each accuracy",
         "Mean labels at the first round that reaches the test accuracy, with the 95% interval over "
-        f"runs. Bold is the fewest for that model, which is not a test. {_PARTLY}",
+        "runs, cut to the labels that the study covers. Bold is the fewest for that model, which "
+        f"is not a test. {_PARTLY}" + _OWN_BATCHES * any(f.get("batch") for f in functions),
         [*PAIR, "accuracy", *with_interval("training_labels"), "all_labels", "reached", "runs"],
     )
     for grid in study.grids:
@@ -65,7 +68,9 @@ def _mean(value: Estimate | None) -> float:
 def _reach_entry(found: Reach) -> Entry:
     if found.labels is None:
         return Entry(f"{found.reached} of {found.runs}")
-    return shown(found.labels, whole, least=0)
+    if found.labels.mean == found.labels.limits[0]:
+        return Entry(whole(found.labels.mean), "at the start")
+    return shown(found.labels, whole)
 
 
 def _name(study: Study, function: str, runs: Runs) -> Entry:
@@ -130,7 +135,7 @@ def beside_slides(study: Study) -> Table:
             error = _error_at(runs, _SLIDES_LABELS)
             in_percent = (None if end is None else 100 * end for end in spread(error))
             table.record(grid.dataset, grid.recipe, model, function, *in_percent, len(runs), value)
-            ours = shown(error, percent, least=0) if error else Entry("–", "not run to 1,000")
+            ours = shown(error, percent) if error else Entry("–", "not run to 1,000")
             block.add(model, function, ours, NOTHING if value is None else f"{value:.2f}")
         for method, row in theirs.items():
             if row["kind"] != "active":
@@ -142,7 +147,7 @@ def _error_at(runs: Runs, labels: int) -> Estimate | None:
     curves = runs.values()
     if not all(curve["n_train"][0] <= labels <= curve["n_train"][-1] for curve in curves):
         return None
-    return estimate([1 - np.interp(labels, c["n_train"], c["accuracy"]) for c in curves])
+    return estimate([1 - np.interp(labels, c["n_train"], c["accuracy"]) for c in curves], FRACTION)
 
 
 def last_round(study: Study) -> Table:
@@ -161,19 +166,23 @@ def last_round(study: Study) -> Table:
         block = table.block(grid.dataset, grid.title, [*header, "NLL", "Brier", "ECE"], 2)
         for (model, function), runs in grid.pairs.items():
             last = {
-                column: estimate([curve[column][-1] for curve in runs.values()])
-                for column in ["n_train", "n_labels", *fractions, *losses]
+                column: estimate([curve[column][-1] for curve in runs.values()], FRACTION)
+                for column in fractions
+            }
+            means = {
+                column: float(np.mean([curve[column][-1] for curve in runs.values()]))
+                for column in ["n_train", "n_labels", *losses]
             }
             table.record(
                 *(grid.dataset, grid.recipe, model, function, len(runs)),
-                *(last["n_train"].mean, last["n_labels"].mean),
+                *(means["n_train"], means["n_labels"]),
                 *(value for column in fractions for value in spread(last[column])),
-                *(last[column].mean for column in losses),
+                *(means[column] for column in losses),
             )
             block.add(
-                *(model, _name(study, function, runs), whole(last["n_train"].mean)),
-                *(shown(last[column], percent, least=0, most=1) for column in fractions),
-                *(f"{last[column].mean:.3f}" for column in losses),
+                *(model, _name(study, function, runs), whole(means["n_train"])),
+                *(shown(last[column], percent) for column in fractions),
+                *(f"{means[column]:.3f}" for column in losses),
             )
     return table
 
@@ -203,10 +212,10 @@ def calibration(study: Study) -> Table:
                 for run, curve in runs.items():
                     by_run[run].append(_miscalibration(curve))
             means = [np.ma.masked_invalid(np.hstack(r)).mean(axis=1) for r in by_run.values()]
-            ours = [estimate(column) for column in np.ma.array(means).filled(np.nan).T]
+            ours = [estimate(column, FRACTION) for column in np.ma.array(means).filled(np.nan).T]
             gap = theirs.get(published.name_of(study, "models", model))
             table.record(grid.dataset, grid.recipe, model, *sum(map(spread, ours), ()), gap)
-            entries = [shown(value, "{:.4f}".format, least=0) for value in ours]
+            entries = [shown(value, "{:.4f}".format) for value in ours]
             block.add(model, *entries, *[Entry(f"{gap:g}") if gap else NOTHING] * bool(theirs))
     return table
 

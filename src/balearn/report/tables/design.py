@@ -17,16 +17,37 @@ def datasets(study: Study) -> Table:
         "datasets",
         "Datasets",
         "Images are height × width × channels, as stored for the first recipe. A pretrained trunk "
-        "resizes them to its own input.",
-        ["dataset", "height", "width", "channels", "classes", "training_images", "test_images"],
+        "resizes them to its own input. Embeddings have features in their place.",
+        [
+            *(
+                "dataset",
+                "height",
+                "width",
+                "channels",
+                "classes",
+                "training_images",
+                "test_images",
+            ),
+            "features",
+        ],
     )
     block = table.block(None, "", ["Dataset", "Image", "Classes", "Training", "Test"], 1)
     for name, info in study.datasets.items():
-        channels, height, width = info["shape"]
         counts = len(info["used_classes"]), sum(study.used(name, "train_counts")), info["test_size"]
-        table.record(name, height, width, channels, *counts)
-        block.add(name, f"{height} × {width} × {channels}", *map(whole, counts))
+        if info.get("embeddings"):
+            table.record(name, None, None, None, *counts, info["shape"][0])
+            block.add(name, f"{whole(info['shape'][0])} features", *map(whole, counts))
+        else:
+            channels, height, width = info["shape"]
+            table.record(name, height, width, channels, *counts, None)
+            block.add(name, f"{height} × {width} × {channels}", *map(whole, counts))
     return table
+
+
+def _trunk(study: Study, dataset: str, recipe: str) -> str:
+    """A user's whole network stands in the trunk's place."""
+    protocol = study.protocols[dataset, recipe]
+    return protocol.get("network") or protocol["trunk"]
 
 
 def networks(study: Study) -> Table:
@@ -41,9 +62,10 @@ def networks(study: Study) -> Table:
     header = [column.replace("_", " ").capitalize() for column in table.columns]
     block = table.block(None, "", header, len(names))
     for network in study.record["networks"]:
-        table.record(*(network[column] for column in table.columns))
-        sizes = (NOTHING if network[c] is None else whole(network[c]) for c in counts)
-        block.add(*(network[column] for column in names), *sizes)
+        values = network | {"trunk": _trunk(study, network["dataset"], network["recipe"])}
+        table.record(*map(values.get, table.columns))
+        sizes = (NOTHING if values.get(c) is None else whole(values[c]) for c in counts)
+        block.add(*(values[column] for column in names), *sizes)
     return table
 
 
@@ -62,11 +84,13 @@ def label_counts(study: Study) -> Table:
         protocol = study.protocols[grid.dataset, grid.recipe]
         curves = [curve for runs in grid.pairs.values() for curve in runs.values()]
         values = protocol | {
+            "trunk": _trunk(study, grid.dataset, grid.recipe),
+            "pretrained": study.pretrained(grid.dataset, grid.recipe),
             "training_labels": max(int(curve["n_train"][-1]) for curve in curves),
             "all_labels": max(int(curve["n_labels"][-1]) for curve in curves),
         }
         table.record(*(values[column] for column in table.columns))
-        trunk = Entry(protocol["trunk"], "pretrained" if protocol["pretrained"] else "")
+        trunk = Entry(values["trunk"], "pretrained" if values["pretrained"] else "")
         numbers = (whole(values[column]) for column in [*counts, "search_labels"])
         block.add(grid.dataset, grid.recipe, trunk, *numbers)
     return table
@@ -104,8 +128,8 @@ def timing(study: Study) -> Table:
     table = Table(
         "timing",
         "Time per batch",
-        "Milliseconds, mean ± deviation over the batches, under the study's first recipe. The "
-        "thesis's times, where they apply, were taken on a Tesla V100.",
+        "Mean milliseconds, with the deviation over the batches, under the study's first recipe. "
+        "The thesis's times, where they apply, were taken on a Tesla V100.",
         [*columns, "thesis_v100_ms", "trunk"],
     )
     timed = next(iter(study.recipes))
@@ -113,7 +137,7 @@ def timing(study: Study) -> Table:
     for dataset in study.datasets:
         header = ["Model", "Trunk", "Device", "Batches", *_TASKS.values()]
         block = table.block(dataset, dataset, header, 3)
-        trunk = study.protocols[dataset, timed]["trunk"]
+        trunk = _trunk(study, dataset, timed)
         grids = (grid for grid in study.grids_of(dataset) if grid.recipe == timed)
         sources = {published.source(study, grid, "thesis") for grid in grids}
         thesis = {
@@ -127,8 +151,9 @@ def timing(study: Study) -> Table:
             entries = dict.fromkeys(_TASKS, NOTHING)
             for task, row in rows.items():
                 table.record(*map(row.get, columns), float(theirs[task]) if theirs else None, trunk)
-                text = f"{row['mean_ms']:,.2f} ± {row['std_ms']:,.2f}"
-                entries[task] = Entry(text, f"thesis {theirs[task]}" if theirs else "")
+                beside = f"; thesis {theirs[task]}" if theirs else ""
+                detail = f"deviation {row['std_ms']:,.2f}{beside}"
+                entries[task] = Entry(f"{row['mean_ms']:,.2f}", detail)
             if first := next(iter(rows.values()), None):
                 block.add(model, trunk, first["device"], whole(first["batches"]), *entries.values())
     return table

@@ -87,11 +87,11 @@ def _latex_float(table: Table, block: Block, start: int) -> str:
     lines = [
         r"\begin{table}[htbp]",
         r"\centering",
-        rf"\caption{{{_latex(caption)}}}\smallskip",
+        rf"\caption{{{latex_text(caption)}}}\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{% shrinks, if need be",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
-        " & ".join(map(_latex, block.header)) + r" \\",
+        " & ".join(map(latex_text, block.header)) + r" \\",
         r"\midrule",
         *(" & ".join(map(_latex_entry, row)) + r" \\" for row in rows),
         r"\bottomrule",
@@ -101,11 +101,11 @@ def _latex_float(table: Table, block: Block, start: int) -> str:
     return "\n".join(lines)
 
 
-def _latex(text: str) -> str:
+def latex_text(text: str) -> str:
     parts = re.split(r"(?<=-)(?=-)", _CONTROL.sub(" ", text))  # or two hyphens become a dash
     return "{}".join(part.translate(_LATEX) for part in parts)
 
 
 def _latex_entry(entry: Entry) -> str:
-    text = rf"\textbf{{{_latex(entry.text)}}}" if entry.strong else _latex(entry.text)
-    return rf"{text} {{\scriptsize ({_latex(entry.detail)})}}" if entry.detail else text
+    text = rf"\textbf{{{latex_text(entry.text)}}}" if entry.strong else latex_text(entry.text)
+    return rf"{text} {{\scriptsize ({latex_text(entry.detail)})}}" if entry.detail else text

@@ -54,10 +54,10 @@ class Table:
         return [block for block in self.blocks if block.rows]
 
 
-def shown(value: Estimate, write: Callable[[float], str], **limits: float) -> Entry:
+def shown(value: Estimate, write: Callable[[float], str]) -> Entry:
     if not isfinite(value.mean):
         return NOTHING
-    return Entry(write(value.mean), interval(value, write, **limits))
+    return Entry(write(value.mean), interval(value, write))
 
 
 def spread(value: Estimate | None) -> tuple[float | None, ...]:

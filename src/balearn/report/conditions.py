@@ -1,0 +1,97 @@
+"""What a study's numbers rest on, in sentences: its data, its labels and its network."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from balearn.report.curves import whole_span
+from balearn.report.folder import Grid, Study
+from balearn.report.wording import level, listing, plural, sentences, whole
+
+_STARTS = {
+    "balanced": "a class-balanced draw",
+    "random": "a random draw",
+    "clustered": "chosen by clustering",
+}
+
+
+def conditions(study: Study, grid: Grid) -> str:
+    return sentences(_labels(study, grid), _data(study, grid), _network(study, grid))
+
+
+def _labels(study: Study, grid: Grid) -> str:
+    protocol = study.protocols[grid.dataset, grid.recipe]
+    runs = len({run for runs in grid.pairs.values() for run in runs})
+    most = max(whole_span(runs)[1] for runs in grid.pairs.values())
+    validation, searched = protocol["validation"], protocol["search_labels"]
+    usual_start = "clustered" if study.recipes[grid.recipe]["base"] == "frugal" else "balanced"
+    start = _STARTS[protocol.get("start") or usual_start]
+    own = [
+        f"{name} takes {batches(size)}"
+        for name in grid.functions
+        if (size := study.functions[name].get("batch"))
+    ]
+    return sentences(
+        f"{plural(runs, 'run')} to {whole(most)} training labels"
+        + (
+            f", which is {whole(most + validation)} with validation."
+            if validation
+            else ", with no validation set."
+        ),
+        f"The first {whole(protocol['initial'])} are {start}, and the rest come in "
+        + batches(study.settings["loop"]["batch"])
+        + (f", but {listing(own)}." if own else "."),
+        f"The hyperparameter search saw {whole(searched)} labels."
+        if searched
+        else "There was no hyperparameter search.",
+    )
+
+
+def batches(size: int | Mapping[str, int]) -> str:
+    """A batch size, or sizes by the count of labels from which each holds."""
+    steps = size if isinstance(size, Mapping) else {"0": size}
+    (_, first), *later = sorted((int(start), count) for start, count in steps.items())
+    changes = (f", then {whole(count)} from {whole(start)} labels on" for start, count in later)
+    return f"batches of {whole(first)}{''.join(changes)}"
+
+
+def _data(study: Study, grid: Grid) -> str:
+    info, protocol = study.datasets[grid.dataset], study.protocols[grid.dataset, grid.recipe]
+    items = f"vectors of {whole(info['shape'][0])} features" if info.get("embeddings") else "images"
+    whose = "Each run draws its own pool" if protocol.get("pool_per_run") else "Runs share a pool"
+    seen_once = ", seen once as a stream" if study.settings["loop"].get("stream") else ""
+    return sentences(
+        f"{whose} of {whole(protocol['pool_size'])} {items}{seen_once}, and the test set has "
+        f"{whole(info['test_size'])}.",
+        scenario(info.get("scenario") or {}),
+    )
+
+
+def scenario(given: Mapping[str, Any]) -> str:
+    changes = []
+    if (repeat := given.get("repeat", 1)) > 1:
+        changes.append(f"each image appears {repeat} times")
+    if noise := given.get("pixel_noise"):
+        changes.append(f"pixels have noise of {noise:g}")
+    if wrong := given.get("label_noise"):
+        changes.append(f"{level(wrong)} of the labels are wrong")
+    if (imbalance := given.get("imbalance", 1)) > 1:
+        changes.append(f"the later half of the classes is {imbalance:g} times rarer")
+    if junk := given.get("junk"):
+        changes.append(f"{level(junk)} of the pool is junk, whose label is paid for")
+    if not changes:
+        return ""
+    return f"It is {given['base']}, except that {listing(changes)}. The test set is unchanged."
+
+
+def _network(study: Study, grid: Grid) -> str:
+    protocol = study.protocols[grid.dataset, grid.recipe]
+    if protocol.get("network"):
+        part = f"the network, {protocol['network']},"
+        plain = f"The network is {protocol['network']}."
+    elif study.datasets[grid.dataset].get("embeddings"):
+        return "There is no trunk, and whatever made the features may have learned from other data."
+    else:
+        part, plain = f"the trunk, {protocol['trunk']},", f"The trunk is “{protocol['trunk']}”."
+    if study.pretrained(grid.dataset, grid.recipe):
+        return f"Pretraining was used: {part} learned from other data."
+    return plain

@@ -1,0 +1,172 @@
+"""Each model, function and recipe in a sentence, with its sources' keys in references.bib."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from balearn.base.plugins import is_target
+from balearn.report.conditions import batches
+from balearn.report.folder import Study
+from balearn.report.wording import listing, sentences
+from balearn.settings.functions import FUNCTIONS
+from balearn.settings.methods import MODELS
+
+
+class About(NamedTuple):
+    text: str
+    sources: str = ""
+
+
+_LEAST_CONFIDENT = "Picks the images whose likeliest class is least likely."
+_BALD = "Picks the images on which the samples disagree most, by mutual information."
+ABOUT = {
+    "models": {
+        "classical": About("An ordinary network, with dropout in training and none to predict."),
+        "mcdo": About("Monte Carlo dropout, which stays on to predict.", "gal2016dropout"),
+        "vgdo": About(
+            "Variational Gaussian dropout, which multiplies inputs by noise of a learned size.",
+            "kingma2015variational",
+        ),
+        "bbb": About(
+            "Bayes by Backprop, in which each weight is a Gaussian of learned mean and spread.",
+            "blundell2015weight",
+        ),
+        "ensemble": About("Ordinary networks trained apart, each one sample.", "beluch2018power"),
+        "mcdo_full": About("Monte Carlo dropout, after each convolution too.", "gal2016bayesian"),
+        "bbb_full": About("Bayes by Backprop, in the convolutions too.", "blundell2015weight"),
+    },
+    "functions": {
+        "random": About("Picks images by chance."),
+        "least_confident": About(_LEAST_CONFIDENT, "settles2009active"),
+        "variation_ratios": About(_LEAST_CONFIDENT, "gal2017deep"),
+        "margin": About(
+            "Picks the images whose two likeliest classes are closest.", "settles2009active"
+        ),
+        "entropy": About(
+            "Picks the images whose prediction is most spread over the classes.",
+            "settles2009active",
+        ),
+        "bald": About(_BALD, "houlsby2011bayesian"),
+        "mean_kl": About(_BALD, "settles2009active"),
+        "mean_std": About(
+            "Picks the images whose probabilities have the greatest deviation between samples.",
+            "gal2017deep",
+        ),
+        "variance": About(
+            "Picks the images whose probabilities have the greatest variance between samples."
+        ),
+        "vote_entropy": About(
+            "Picks the images on which the samples' votes are most split.", "settles2009active"
+        ),
+        "egl": About(
+            "Picks the images whose labels should give the last layer the longest gradient.",
+            "settles2008multiple",
+        ),
+        "batchbald": About(
+            "Builds the batch whose labels together tell most about the weights.",
+            "kirsch2019batchbald",
+        ),
+        "density": About(
+            "Weights a score by how typical of the pool an image is.", "settles2008analysis"
+        ),
+        "diverse": About("Weights a score by an image's distance from the batch so far."),
+        "coreset": About("Picks the images farthest from all that is labelled.", "sener2018active"),
+        "badge": About("Picks images whose gradients are both long and varied.", "ash2020deep"),
+        "power_bald": About(
+            "Draws images by chance, favouring those on which the samples disagree.",
+            "kirsch2023stochastic",
+        ),
+        "power_margin": About(
+            "Draws images by chance, favouring those whose two likeliest classes are close.",
+            "kirsch2023stochastic",
+        ),
+        "mbr": About(
+            "Picks the images that should most lower the error on a graph of raw pixels.",
+            "zhu2003combining",
+        ),
+    },
+    "recipes": {
+        "thesis": About(
+            "Trains until the validation loss stops falling, from the last round's weights where "
+            "that works.",
+            "belak",
+        ),
+        "gal2017": About(
+            "Trains from scratch each round, with weight decay chosen on the validation set.",
+            "gal2017deep",
+        ),
+        "frugal": About("Trains with no validation labels, and can also learn from the pool."),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    text: str
+    sources: list[str]
+
+
+def terms(study: Study, kind: str) -> list[Term]:
+    """`kind` is `models`, `functions` or `recipes`."""
+    found = []
+    for name, entry in study.record[kind].items():
+        base = entry["base"]
+        noun = "posterior" if entry.get("kind") == "posterior" else kind[:-1]
+        whose = "A user's own" if is_target(base) else "The"
+        about = ABOUT[kind].get(base, About(f"{whose} {noun}, {base}."))
+        text = sentences(
+            f"A variant of {base}." if base != name and not is_target(base) else "",
+            about.text,
+            _options(kind, entry),
+            f"It takes {batches(entry['batch'])}." if entry.get("batch") else "",
+            _sampled(study, name) if kind == "models" else "",
+        )
+        found.append(Term(name, text, about.sources.split()))
+    return found
+
+
+def _options(kind: str, entry: dict[str, Any]) -> str:
+    """Those that are not the defaults. A recipe's are settings, and the page lists those."""
+    base, defaults = entry["base"], {}
+    if kind == "functions" and base in FUNCTIONS:
+        defaults = dict(FUNCTIONS[base].options)
+    elif kind == "models" and base in MODELS and (section := MODELS[base].options):
+        defaults = section().model_dump()
+    changed = [
+        f"{key} = {value if isinstance(value, str) else json.dumps(value)}"
+        for key, value in (entry.get("options") or {}).items()
+        if key not in defaults or defaults[key] != value
+    ]
+    return f"Options: {listing(changed)}." if changed and kind != "recipes" else ""
+
+
+def _sampled(study: Study, model: str) -> str:
+    if not study.models[model]["bayesian"]:
+        return "Nothing is sampled."
+    places: dict[str, list[str]] = {}
+    for dataset, recipe in study.protocols:
+        built = study.networks(dataset=dataset, recipe=recipe, model=model)
+        recorded = next((network["sampled"] for network in built if network.get("sampled")), None)
+        part = recorded or _usual_part(study, model, dataset, recipe)
+        places.setdefault(part, []).append(study.title(dataset, recipe))
+    parts = (
+        ("only " if part == "the head" else "")
+        + part
+        + f" ({'; '.join(where)})" * (len(places) > 1)
+        for part, where in places.items()
+    )
+    return f"Sampled: {'; '.join(parts)}."
+
+
+def _usual_part(study: Study, model: str, dataset: str, recipe: str) -> str:
+    entry, protocol = study.models[model], study.protocols[dataset, recipe]
+    has_trained_trunk = not (protocol["pretrained"] or study.datasets[dataset].get("embeddings"))
+    if entry.get("kind") == "posterior":
+        return "whatever its own code samples"
+    if entry["base"] == "ensemble":
+        return "the whole network" if has_trained_trunk else "the head"
+    if protocol.get("network"):
+        return "the network's own dropout"
+    throughout = entry["base"] in MODELS and MODELS[entry["base"]].throughout
+    return "the trunk and the head" if throughout else "the head"

@@ -1,0 +1,45 @@
+import re
+import tomllib
+from pathlib import Path
+
+import yaml
+
+from balearn.report.citations import methods, references
+from balearn.report.glossary import ABOUT
+from balearn.settings.functions import FUNCTIONS
+from balearn.settings.methods import MODELS, RECIPES
+
+
+def test_every_built_in_method_has_a_sentence_and_its_sources_exist():
+    for kind, names in {"models": MODELS, "functions": FUNCTIONS, "recipes": RECIPES}.items():
+        assert set(ABOUT[kind]) == set(names)
+        cited = {key for about in ABOUT[kind].values() for key in about.sources.split()}
+        assert cited <= set(references())
+    for reference in references().values():
+        assert reference.bibtex.isascii()
+        assert reference.bibtex.count("{") == reference.bibtex.count("}")
+
+
+def test_only_what_was_used_is_cited_and_a_users_name_stays_out_of_the_bibtex(folder):
+    name = r"}\input{x} @misc{y,"
+    folder.simulate(
+        functions=("margin", name), rounds=2, report={"baseline": "margin", "metric": "ece"}
+    )
+    paragraph, bibtex = methods(
+        folder.edit_record(lambda r: r["functions"][name].update(base="bald")).study
+    )
+    assert f"margin (Settles, 2009) and {name} (Houlsby et al., 2011)" in paragraph
+    assert "We compared functions with margin, by the mean test calibration error" in paragraph
+    own, *keys = re.findall(r"^@\w+\{(\w+),", bibtex, re.MULTILINE)
+    assert own == "balearn" and "input" not in bibtex
+    assert set(keys) == {
+        key for key, entry in references().items() if f"({entry.mention})" in paragraph
+    }
+    assert {"lecun1998gradient", "holm1979simple"} <= set(keys) and "blundell2015weight" not in keys
+
+
+def test_the_citation_file_has_the_packages_version():
+    root = Path(__file__).parents[2]
+    citation = yaml.safe_load((root / "CITATION.cff").read_text())
+    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    assert (citation["version"], citation["license"]) == (project["version"], project["license"])
