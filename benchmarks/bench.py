@@ -13,8 +13,8 @@ from balearn.data.prepare import prepare
 from balearn.data.splits import balanced_split
 from balearn.kernels.device import choose_device, synchronise
 from balearn.learner.acquirer import Acquirer
-from balearn.models.prediction import Predictor
-from balearn.models.task import train_members
+from balearn.learner.fitting import fit_posterior
+from balearn.models.head_prediction import HeadPredictor
 from balearn.settings.functions import resolve_function
 from balearn.study.folder import StudyFolder
 from balearn.study.jobs.data import JobData
@@ -36,21 +36,21 @@ def plan(**settings):
 
 
 @cache
-def materials(model="mcdo"):
+def job_data(model="mcdo"):
     made = plan(models=[model])
     return JobData.open(made.jobs[made.cells[0].job].setup, FOLDER.root, DEVICE)
 
 
 def task(labels, model="mcdo", **options):
-    data = materials(model)
+    data = job_data(model)
     split = balanced_split(data.labels, data.setup.subset, labels, 100, 0)
-    made = data.task(split.train, split.validation, split.pool, data.setup.hyperparameters, 0, 0)
+    made = data.task(split, data.setup.hyperparameters, 0, 0)
     return replace(made, options=made.options | options)
 
 
 @cache
 def trained(labels=200, model="mcdo"):
-    return train_members("thesis", task(labels, model))[0].network
+    return fit_posterior(task(labels, model)).trained[0].network
 
 
 def pool():
@@ -59,10 +59,10 @@ def pool():
 
 def choose(network, scoring, images=None, function="bald"):
     """A batch of 10 as a cell chooses it, from drawing the noise onwards."""
-    images = images or materials().images
+    images = images or job_data().images
     indices = torch.arange(len(images.values), device=DEVICE)
     acquirer = Acquirer(
-        resolve_function(function), Predictor([network], SAMPLES, 0), images, scoring
+        resolve_function(function), HeadPredictor([network], SAMPLES, 0), images, scoring
     )
     return acquirer.from_pool(10, indices, None, 0)
 

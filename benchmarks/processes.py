@@ -25,7 +25,7 @@ run_job(pathlib.Path(sys.argv[1]), sys.argv[2])
 
 def _choose_from(copies, threads):
     tune_process(threads)
-    images = bench.materials().images
+    images = bench.job_data().images
     images = replace(images, values=images.values.repeat(copies, 1, 1, 1))
     network = bench.task(20).new_network()
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far

@@ -6,9 +6,9 @@ import bench
 import plain
 from bench import REPEATS, ratio, seconds, spread, table
 
-from balearn.models.prediction import Predictor
-from balearn.models.task import train_members
-from balearn.study.jobs.cell import POOL_SAMPLE
+from balearn.learner.fitting import fit_posterior
+from balearn.models.head_prediction import HeadPredictor
+from balearn.study.jobs.evaluation import POOL_SAMPLE
 from balearn.training.metrics import Predictions, measure
 
 EPOCHS = 30
@@ -31,7 +31,7 @@ def _peers(network, images):
 
 
 def run():
-    data, ours = bench.materials(), bench.trained()
+    data, ours = bench.job_data(), bench.trained()
     images = data.images.take(bench.pool()).contiguous()
     peers = _peers(plain.same_network(ours, images[:8]), images)
     times = {name: [] for name in ["exact", "screen", *peers]}
@@ -60,11 +60,11 @@ def run():
 
 
 def _whole_round(images, plain_scoring):
-    data, task = bench.materials(), bench.task(200, min_epochs=EPOCHS, max_epochs=EPOCHS)
+    data, task = bench.job_data(), bench.task(200, min_epochs=EPOCHS, max_epochs=EPOCHS)
 
     def ours():
-        (member,) = train_members("thesis", task)
-        predictor = Predictor([member.network], bench.SAMPLES, 0)
+        (member,) = fit_posterior(task).trained
+        predictor = HeadPredictor([member.network], bench.SAMPLES, 0)
         measure(
             Predictions.of(predictor.blocks(data.test_images, data.test.indices)), data.test.labels
         )

@@ -8,7 +8,7 @@ import torch
 
 from balearn.acquisition.dispatch import score, top
 from balearn.learner.acquirer import rescored_count
-from balearn.models.prediction import Predictor
+from balearn.models.head_prediction import HeadPredictor
 from balearn.settings.functions import FUNCTIONS
 from balearn.settings.schema import Loop
 
@@ -19,7 +19,7 @@ SCORES = {n: f for n, f in FUNCTIONS.items() if f.kind == "score" and n not in A
 
 def _scores(predictor, sampling):
     parts = {name: [] for name in SCORES}
-    for block in predictor.blocks(bench.materials().images, bench.pool(), sampling, hidden=True):
+    for block in predictor.blocks(bench.job_data().images, bench.pool(), sampling, hidden=True):
         inputs = {"probs": block.probs, "features": block.hidden}
         for name, function in SCORES.items():
             parts[name].append(score(function, inputs))
@@ -29,7 +29,7 @@ def _scores(predictor, sampling):
 def run():
     found, same, batches = Counter(), Counter(), Counter()
     for model, size, noise in product(("mcdo", "vgdo"), SIZES, range(NOISES)):
-        predictor = Predictor([bench.trained(size, model)], bench.SAMPLES, noise)
+        predictor = HeadPredictor([bench.trained(size, model)], bench.SAMPLES, noise)
         exact, rough = _scores(predictor, "exact"), _scores(predictor, "screen")
         for name, pool in product(SCORES, POOLS):
             for true, guess in zip(exact[name].split(pool), rough[name].split(pool), strict=True):

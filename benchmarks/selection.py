@@ -8,15 +8,15 @@ import function_cost
 import torch
 from bench import spread
 
-from balearn.models.prediction import Predictor
+from balearn.models.head_prediction import HeadPredictor
 
 
 def run_batchbald():
     if find_spec("batchbald_redux") is None:
         print("batchbald_redux is not installed: `make bench` installs it.")
         return
-    predictor = Predictor([bench.trained()], bench.SAMPLES, 0)
-    trained = predictor.probs(bench.materials().images, bench.pool()[:2000], "joint").contiguous()
+    predictor = HeadPredictor([bench.trained()], bench.SAMPLES, 0)
+    trained = predictor.probs(bench.job_data().images, bench.pool()[:2000], "joint").contiguous()
     rows = []
     for name, probs in {"Trained model": trained, "Random": batchbald.random_probs()}.items():
         found = batchbald.compare(probs, bench.REPEATS, peer_repeats=1)
@@ -27,7 +27,7 @@ def run_batchbald():
 
 
 def run_functions():
-    images, predictor = bench.materials().images, Predictor([bench.trained()], bench.SAMPLES, 0)
+    images, predictor = bench.job_data().images, HeadPredictor([bench.trained()], bench.SAMPLES, 0)
     trunk = bench.seconds(lambda: list(predictor.blocks(images, bench.pool(), "none")))
     blocks = list(predictor.blocks(images, bench.pool(), "joint", hidden=True))
     probs = torch.cat([block.probs for block in blocks]).contiguous()

@@ -4,7 +4,7 @@ import torch
 
 from balearn.base.storage import read_table
 from balearn.models.inputs import Images
-from balearn.models.network import ModelSpec
+from balearn.models.spec import ModelSpec
 from balearn.models.task import Labelled, TrainingTask
 from balearn.settings.defaults import Defaults
 from balearn.settings.frugal import HYPERPARAMETERS, Frugal
@@ -16,6 +16,7 @@ from balearn.study.jobs.context import JobContext
 from balearn.study.jobs.work import WORK
 from balearn.study.launch.pipeline import plan_study
 from balearn.study.progress import Progress
+from balearn.training.recipes import frugal
 
 
 @pytest.fixture
@@ -30,6 +31,7 @@ def make_task(tmp_path):
         defaults = {key: range_.default for key, range_ in find_model(model).space.items()}
         return TrainingTask(
             spec=ModelSpec(trunk, images.shape, classes, method),
+            recipe=frugal.train,
             images=images,
             train=Labelled(indices[: len(labels)], torch.as_tensor(labels)),
             validation=Labelled(indices[:0], indices[:0]),

@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import nn
 
+from balearn.base.plugins import load
 from balearn.models.inputs import Images
-from balearn.models.network import ModelSpec
+from balearn.models.spec import ModelSpec
 from balearn.models.task import Labelled, TrainingTask
-from balearn.settings.methods import TRUNKS, find_model
+from balearn.settings.methods import RECIPES, TRUNKS, find_model
 from balearn.settings.records import Method
 from balearn.settings.schema import Thesis
+from balearn.training.recipes import thesis
 
 
 def defaults(base):
@@ -45,6 +47,7 @@ def task(base="mcdo", size=30, device="cpu", options=None, **changes):
     indices = torch.arange(size + 40, device=device)
     made = TrainingTask(
         spec=spec(base, **(options or {})),
+        recipe=thesis.train,
         images=images(size + 40, device=device),
         train=Labelled(indices[:size], indices[:size] % 10),
         validation=Labelled(indices[size : size + 20], indices[:20] % 10),
@@ -58,3 +61,10 @@ def task(base="mcdo", size=30, device="cpu", options=None, **changes):
         validation_seed=1,
     )
     return replace(made, **changes)
+
+
+def train_members(recipe, task, previous=()):
+    posterior = task.spec.new_posterior()
+    posterior.trained = list(previous)
+    posterior.fit(replace(task, recipe=load(RECIPES[recipe].target)))
+    return posterior.trained

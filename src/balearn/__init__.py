@@ -8,7 +8,13 @@ __version__ = "0.2.0"
 # Exported lazily: torch takes seconds to load, and planning or reporting never needs it.
 _EXPORTS = {
     "InputError": "balearn.base.errors",
+    "Learner": "balearn.learner.learner",
     "NoisyLayer": "balearn.models.posteriors.layers",
+    "Posterior": "balearn.models.posteriors.base",
+    "Trained": "balearn.models.task",
+    "TrainingTask": "balearn.models.task",
+    "image_files": "balearn.learner.sources.files",
+    "load": "balearn.learner.learner",
     "predict": "balearn.labelling.api",
     "score": "balearn.acquisition.api",
     "select": "balearn.acquisition.api",

@@ -11,7 +11,8 @@ from sklearn.datasets import load_digits
 from studies import BALEARN, call
 
 import balearn
-from balearn.labelling import album
+from balearn.learner import trunk_choice
+from balearn.learner.sources import files
 
 QUICK = {"frugal": {"effort": 4, "pool_sample": 100}}
 FLAGS = ["--set", "frugal.effort=4", "--set", "frugal.pool_sample=100", "--set", "threads=1"]
@@ -102,7 +103,7 @@ def test_nothing_labelled_skipped_or_copied_is_suggested(photos):
 def test_the_order_of_the_labels_and_the_cache_change_nothing(photos, monkeypatch):
     folder, labels = photos[0], first(photos[1], 20)
     cold = balearn.suggest(folder, labels, **QUICK)
-    monkeypatch.setattr(album, "decode", None)  # a warm cache decodes nothing
+    monkeypatch.setattr(files, "decode", None)  # a warm cache decodes nothing
     warm = balearn.suggest(folder, dict(reversed(labels.items())), **QUICK)
     pd.testing.assert_frame_equal(warm.table, cold.table)
     assert warm.changed == cold.changed
@@ -120,7 +121,9 @@ def test_an_edited_image_and_a_damaged_cache_are_noticed(photos, tmp_path):
 def test_a_wrong_label_is_the_most_doubted(photos):
     folder, truth = photos
     wrong = next(iter(truth))
-    found = balearn.predict(folder, first(truth, 40) | {wrong: "NA"}, frugal={"effort": 12})
+    found = balearn.predict(
+        folder, first(truth, 40) | {wrong: "NA"}, frugal={"effort": 12, "pool_sample": 100}
+    )
     assert found.doubts.iloc[0][["path", "label", "guess"]].tolist() == [wrong, "NA", "007"]
     assert (found.table[["epistemic", "aleatoric"]] > 0).all(axis=None)
 
@@ -201,7 +204,7 @@ def test_photographs_get_a_pretrained_trunk_or_else_train_from_scratch(tmp_path,
     transformers.ViTModel(transformers.ViTConfig(**sizes)).save_pretrained(tmp_path / "model")
     for model, said in [("model", "pretrained and frozen"), ("nothing", "no pretrained one")]:
         (tmp_path / model).mkdir(exist_ok=True)
-        monkeypatch.setattr(album, "PRETRAINED", str(tmp_path / model))
+        monkeypatch.setattr(trunk_choice, "PRETRAINED", str(tmp_path / model))
         batch = balearn.suggest(folder, first(labels, 8), n=5, **QUICK)
         assert said in "".join(batch.notes)
         assert batch.table.guess.tolist() == [labels[path] for path in batch.table.path]

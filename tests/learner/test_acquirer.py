@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import balearn
 from balearn.learner.acquirer import Acquirer, label_or_drop
-from balearn.models.prediction import Predictor
+from balearn.models.head_prediction import HeadPredictor
 from balearn.models.task import Labelled
 from balearn.settings.functions import resolve_function
 
@@ -17,7 +17,7 @@ LABELLED = Labelled(torch.tensor([0, 2]), torch.tensor([0, 1]))
 
 
 def acquire(name, base="mcdo", **options):
-    predictor = Predictor([networks.network(base)], 20, 0)
+    predictor = HeadPredictor([networks.network(base)], 20, 0)
     acquirer = Acquirer(resolve_function(name), predictor, IMAGES, **options)
     return acquirer.from_pool(5, POOL, LABELLED, 0), predictor
 
@@ -50,13 +50,13 @@ def test_batchbald_gets_drawn_weights_from_bbb():
     ],
 )
 def test_what_is_screened(monkeypatch, name, base, scoring, passes):
-    seen, blocks = [], Predictor.blocks
+    seen, blocks = [], HeadPredictor.blocks
 
     def spy(self, images, indices, sampling, hidden):
         seen.append((len(indices), sampling))
         return blocks(self, images, indices, sampling, hidden)
 
-    monkeypatch.setattr(Predictor, "blocks", spy)
+    monkeypatch.setattr(HeadPredictor, "blocks", spy)
     acquire(name, base, scoring=scoring)
     assert seen == passes
 

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from balearn.models.folding import fold
-from balearn.models.network import ModelSpec
 from balearn.models.posteriors.layers import noisy_layers
+from balearn.models.spec import ModelSpec
 from balearn.settings.methods import MODELS, TRUNKS
 from balearn.settings.records import Method
 

@@ -7,9 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from balearn.base.seeds import derive_seed
 from balearn.kernels import masked_products
-from balearn.models import prediction, sampled_head
+from balearn.models import head_prediction, sampled_head
+from balearn.models.head_prediction import HeadPredictor
 from balearn.models.posteriors.layers import noisy_layers
-from balearn.models.prediction import Predictor
 from balearn.training.metrics import Predictions
 
 IMAGES, ALL = networks.images(), torch.arange(50)
@@ -39,7 +39,7 @@ def test_the_tuned_path_equals_a_naive_loop_given_the_same_noise(base, options):
     network = networks.network(base, **options)
     expected = naive(network, 7, seed=5)
     assert expected.std(dim=1).mean() > 0.005
-    torch.testing.assert_close(Predictor([network], 7, 5).probs(IMAGES, ALL, "joint"), expected)
+    torch.testing.assert_close(HeadPredictor([network], 7, 5).probs(IMAGES, ALL, "joint"), expected)
 
 
 @pytest.mark.parametrize(("rate", "samples"), [(0.0, 5), (0.05, 7), (0.5, 12), (0.95, 40)])
@@ -48,7 +48,7 @@ def test_masks_that_share_products_equal_a_naive_loop(rate, samples, monkeypatch
     monkeypatch.setattr(masked_products, "_LEAST_INPUTS", 1)
     network = networks.network()
     network.hidden.strength = rate
-    predictor = Predictor([network], samples, 5)
+    predictor = HeadPredictor([network], samples, 5)
     torch.testing.assert_close(predictor.probs(IMAGES, ALL), naive(network, samples, 5))
     assert "_masked_products" in vars(predictor.heads[0])
 
@@ -57,7 +57,7 @@ def test_masks_that_share_products_equal_a_naive_loop(rate, samples, monkeypatch
 @torch.no_grad()
 def test_a_sampled_trunk_equals_a_naive_loop_given_the_same_noise(base):
     network = networks.network(base)
-    probs = Predictor([network], 3, 5).probs(IMAGES, ALL)
+    probs = HeadPredictor([network], 3, 5).probs(IMAGES, ALL)
     for t in range(3):
         plain, noise = copy.deepcopy(network), generator(5, t)
         for layer in noisy_layers(plain.trunk):
@@ -69,12 +69,14 @@ def test_a_sampled_trunk_equals_a_naive_loop_given_the_same_noise(base):
 def test_classical_and_ensembles_predict_with_the_noise_off():
     members = [networks.network("classical", seed) for seed in range(3)]
     expected = torch.stack([m.eval()(IMAGES.take(ALL)).softmax(dim=1) for m in members], dim=1)
-    torch.testing.assert_close(Predictor(members, 40, 0).probs(IMAGES, ALL), expected)
-    torch.testing.assert_close(Predictor(members[:1], 40, 0).probs(IMAGES, ALL), expected[:, :1])
+    torch.testing.assert_close(HeadPredictor(members, 40, 0).probs(IMAGES, ALL), expected)
+    torch.testing.assert_close(
+        HeadPredictor(members[:1], 40, 0).probs(IMAGES, ALL), expected[:, :1]
+    )
 
 
 def test_local_reparameterisation_has_the_distribution_of_drawn_weights():
-    predictor = Predictor([networks.network("bbb")], 4000, 0)
+    predictor = HeadPredictor([networks.network("bbb")], 4000, 0)
     local, drawn = (predictor.probs(IMAGES, ALL[:4], way) for way in ("exact", "joint"))
     torch.testing.assert_close(local.mean(dim=1), drawn.mean(dim=1), atol=0.015, rtol=0)
     torch.testing.assert_close(local.std(dim=1), drawn.std(dim=1), atol=0.015, rtol=0)
@@ -84,17 +86,17 @@ def test_local_reparameterisation_has_the_distribution_of_drawn_weights():
 @pytest.mark.parametrize("sampling", ["moments", "screen"])
 def test_the_screen_is_nearer_the_exact_scores_than_other_noise_is(base, sampling):
     network = networks.network(base)
-    exact, other = (Predictor([network], 40, seed).probs(IMAGES, ALL) for seed in (0, 1))
-    screened = Predictor([network], 40, 0).probs(IMAGES, ALL, sampling)
+    exact, other = (HeadPredictor([network], 40, seed).probs(IMAGES, ALL) for seed in (0, 1))
+    screened = HeadPredictor([network], 40, 0).probs(IMAGES, ALL, sampling)
     error, sampling_error = ((p.mean(1) - exact.mean(1)).abs().mean() for p in (screened, other))
     assert 0 < error < sampling_error / 2
 
 
 @pytest.mark.parametrize("base", ["mcdo", "vgdo", "bbb", "mcdo_full", "bbb_full"])
 def test_a_sample_is_one_network_for_all_images_however_they_are_chunked(base, monkeypatch):
-    predictor = Predictor([networks.network(base)], 5, 0)
+    predictor = HeadPredictor([networks.network(base)], 5, 0)
     whole = predictor.probs(IMAGES, ALL, "joint")
-    monkeypatch.setattr(prediction, "_BLOCK_VALUES", 2000)
+    monkeypatch.setattr(head_prediction, "_BLOCK_VALUES", 2000)
     order = torch.tensor([9, 3, 9, *range(20, 40)])
     assert len(list(predictor.blocks(IMAGES, order, "joint"))) > 2
     torch.testing.assert_close(predictor.probs(IMAGES, order, "joint"), whole[order])
@@ -103,12 +105,14 @@ def test_a_sample_is_one_network_for_all_images_however_they_are_chunked(base, m
 def test_samples_that_do_not_fit_at_once_go_in_groups(monkeypatch):
     network = networks.network()
     monkeypatch.setattr(sampled_head, "MAX_DRAWN", 3 * network.hidden.weight.numel())
-    torch.testing.assert_close(Predictor([network], 7, 5).probs(IMAGES, ALL), naive(network, 7, 5))
+    torch.testing.assert_close(
+        HeadPredictor([network], 7, 5).probs(IMAGES, ALL), naive(network, 7, 5)
+    )
 
 
 def test_the_prediction_is_the_mean_of_probabilities_and_not_of_logits():
     network = networks.network()
-    blocks = Predictor([network], 7, 5).blocks(IMAGES, ALL)
+    blocks = HeadPredictor([network], 7, 5).blocks(IMAGES, ALL)
     torch.testing.assert_close(Predictions.of(blocks).probs, naive(network, 7, 5).mean(dim=1))
 
 
@@ -117,7 +121,7 @@ def test_scoring_changes_no_parameter_buffer_or_random_state(base):
     network = networks.network(base).train()
     before, random_state = copy.deepcopy(network.state_dict()), torch.get_rng_state()
     for sampling in ("exact", "joint", "screen"):
-        Predictor([network], 3, 0).probs(IMAGES, ALL, sampling)
+        HeadPredictor([network], 3, 0).probs(IMAGES, ALL, sampling)
     torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), random_state)
 
@@ -126,7 +130,7 @@ def test_scoring_changes_no_parameter_buffer_or_random_state(base):
 @torch.no_grad()
 def test_features_are_the_hidden_layer_with_no_noise(base):
     network = networks.network(base).eval()
-    (block,) = Predictor([network], 3, 0).blocks(IMAGES, ALL, hidden=True)
+    (block,) = HeadPredictor([network], 3, 0).blocks(IMAGES, ALL, hidden=True)
     expected = network.norm(network.hidden(network.trunk(IMAGES.take(ALL)))).relu()
     torch.testing.assert_close(block.hidden, expected, atol=1e-4, rtol=1e-4)
 
@@ -144,7 +148,7 @@ class Watch(TorchDispatchMode):
 
 
 def watched(pool, samples):
-    images, predictor = networks.images(pool), Predictor([networks.network()], samples, 0)
+    images, predictor = networks.images(pool), HeadPredictor([networks.network()], samples, 0)
     with Watch() as watch:
         for _ in predictor.blocks(images, torch.arange(pool)):
             pass

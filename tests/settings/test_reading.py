@@ -116,7 +116,7 @@ def test_a_bad_study_file(tmp_path, text, message):
         ({"models": [{"base": "bbb"}]}, "models.name: "),
         ({"models": [{"name": "bbb", "priors": "mixture"}]}, "did you mean 'prior'"),
         ({"models": [{"name": "bbb", "prior": "flat"}]}, "'gaussian' or 'mixture'"),
-        ({"models": [{"name": "mcdo", "dropout_1": 1}]}, "below 1"),
+        ({"models": [{"name": "mcdo", "dropout_1": 1}]}, "less than 1"),
         ({"models": [{"name": "vgdo", "max_alpha": 3}]}, "needs kl: molchanov"),
         ({"recipe": "theis"}, "did you mean 'thesis'"),
         ({"trunk": "simplenet"}, "those of digits are 8×8"),

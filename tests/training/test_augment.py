@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from balearn.models.task import seeded
+from balearn.kernels.device import seeded
 from balearn.training.augment import _affine_knots, _dilate, _warp, choose_augmentation
 
 CPU = torch.device("cpu")

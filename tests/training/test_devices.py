@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from balearn.kernels import adam
+from balearn.kernels.device import seeded
 from balearn.kernels.graphs import ReplayedStep, capture
-from balearn.models.prediction import Predictor
-from balearn.models.task import seeded
+from balearn.models.head_prediction import HeadPredictor
 from balearn.training.convergence import fit, make_epochs
 
 CASES = [
@@ -41,7 +41,7 @@ def test_an_epoch_and_a_prediction_stay_on_the_device(base, options, monkeypatch
     with NoHostTensors():
         epochs.run()
         for sampling in ("exact", "joint", "screen"):
-            assert Predictor([network], 3, 0).probs(task.images, task.pool, sampling).is_meta
+            assert HeadPredictor([network], 3, 0).probs(task.images, task.pool, sampling).is_meta
     assert len(updates) == 2
     assert all(tensor.is_meta for update in updates for tensor in update)
 
@@ -120,6 +120,8 @@ def test_cuda_learns_with_no_wait_inside_an_epoch(base, options, reduced):
 @pytest.mark.gpu
 def test_cuda_predicts_what_the_cpu_does():
     network, indices = networks.network("classical"), torch.arange(50)
-    expected = Predictor([network], 1, 0).probs(networks.images(), indices)
-    found = Predictor([network.cuda()], 1, 0).probs(networks.images(device="cuda"), indices.cuda())
+    expected = HeadPredictor([network], 1, 0).probs(networks.images(), indices)
+    found = HeadPredictor([network.cuda()], 1, 0).probs(
+        networks.images(device="cuda"), indices.cuda()
+    )
     torch.testing.assert_close(found.cpu(), expected, rtol=0, atol=2e-3)

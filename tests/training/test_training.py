@@ -7,12 +7,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from networks import train_members
 from torch.nn import functional
 
 from balearn.base.errors import DivergedError
 from balearn.kernels.adam import Adam
+from balearn.kernels.device import seeded
 from balearn.kernels.products import linear
-from balearn.models.task import Labelled, Trained, seeded, train_members
+from balearn.models.task import Labelled, Trained
 from balearn.settings.schema import Gal2017
 from balearn.training import convergence
 from balearn.training.convergence import Fit, fit, make_epochs, validation_loss
@@ -157,6 +159,13 @@ def test_when_the_thesis_trains_from_scratch(monkeypatch, size, warm, fits, retr
     assert (trained.network is previous.network) != retrained
     assert trained.memory == {"scratch_size": size if retrained else 100}
     assert trained.validation_loss == (0.6 if retrained else 0.4)
+
+
+def test_max_epochs_bounds_a_warm_start_too():
+    task = networks.task()
+    task = replace(task, options=task.options | {"min_epochs": 1, "max_epochs": 1})
+    previous = Trained(task.new_network(), True, 1, 0.0, {"scratch_size": 30})
+    assert thesis.train(task, previous).epochs == 2  # the warm start, and then from scratch
 
 
 def test_gal2017_chooses_its_weight_decay_by_validation_loss(monkeypatch):

@@ -55,6 +55,13 @@ def as_features(name: str, value: Any) -> Tensor:
     return features
 
 
+def as_labels(value: Any) -> Tensor:
+    labels = _as_tensor("labels", value)
+    if labels.ndim != 1 or not ((labels >= 0) & (labels % 1 == 0)).all():
+        raise InputError("labels must be one class number for each labelled image, from 0 up")
+    return labels.long()
+
+
 def _finite_range(name: str, tensor: Tensor) -> tuple[float, float]:
     low, high = float(tensor.amin()), float(tensor.amax())
     if np.isnan(low):

@@ -15,24 +15,28 @@ from torch import Tensor
 
 from balearn.acquisition.ranking import chunks, top
 from balearn.base.errors import InputError
-from balearn.base.plugins import load
+from balearn.base.plugins import load, with_callables
 from balearn.settings.functions import Function, resolve_function
 
 __all__ = ["INPUTS", "inputs_of", "score", "select", "top"]
 
-# Each input, and the need that asks for it.
-INPUTS = {
-    "probs": "probs",
-    "features": "features",
-    "labelled_features": "labelled_features",
-    "pixels": "pixels",
-    "labelled_pixels": "pixels",
-    "labels": "pixels",
+# Each input, and the needs that ask for it: any one set of them, whole.
+INPUTS: dict[str, list[set[str]]] = {
+    "probs": [{"probs"}],
+    "features": [{"features"}],
+    "labelled_features": [{"labelled_features"}],
+    "pixels": [{"pixels"}],
+    "labelled_pixels": [{"pixels"}],
+    "labels": [{"labels"}, {"pixels"}],
+    "target_probs": [{"targets", "probs"}],
+    "target_features": [{"targets", "features"}],
+    "learner": [{"learner"}],
+    "candidates": [{"learner"}],
 }
 
 
 def inputs_of(function: Function) -> list[str]:
-    return [name for name, need in INPUTS.items() if need in function.needs]
+    return [name for name, ways in INPUTS.items() if any(way <= function.needs for way in ways)]
 
 
 @torch.no_grad()
@@ -57,12 +61,10 @@ def check_pool_size(function: Function, pool: int) -> None:
 
 
 @torch.no_grad()
-def select(
-    function: Function, k: int, pool: int, inputs: Mapping[str, Tensor], seed: int
-) -> Tensor:
+def select(function: Function, k: int, pool: int, inputs: Mapping[str, Any], seed: int) -> Tensor:
     """min(k, pool) distinct positions in the pool, best first, as int64 on the inputs' device."""
     check_pool_size(function, pool)
-    device = next((tensor.device for tensor in inputs.values()), torch.device("cpu"))
+    device = next((x.device for x in inputs.values() if isinstance(x, Tensor)), torch.device("cpu"))
     k = min(k, pool)
     if k == 0:
         return torch.zeros(0, dtype=torch.int64, device=device)
@@ -71,7 +73,8 @@ def select(
 
     options = dict(function.options)
     if function.base is not None:
-        inputs = {**inputs, "probs": _base_scores(resolve_function(function.base), inputs)}
+        base = resolve_function(function.base, code=function.code)
+        inputs = {**inputs, "probs": _base_scores(base, inputs)}
         options.pop("score", None)
     parameters = inspect.signature(_load(function)).parameters
     offered = {"rng": np.random.default_rng(seed), "pool": pool}
@@ -90,7 +93,7 @@ def _base_scores(base: Function, inputs: Mapping[str, Tensor]) -> Tensor:
 
 
 def _load(function: Function) -> Any:
-    loaded = load(function.target)
+    loaded = load(function.target, function.code)
     if not callable(loaded):
         raise InputError(f"{function.target} is not a function")
     return loaded
@@ -109,6 +112,7 @@ def _call(function: Function, arguments: list[Any], options: Mapping[str, Any]) 
             pass  # compiled functions may have no signature
         # Copies, since the originals may be read-only, or needed again.
         arguments = [x.clone() if isinstance(x, Tensor) else x for x in arguments]
+        options = with_callables(options, function.code)
     return loaded(*arguments, **options)
 
 

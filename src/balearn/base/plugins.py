@@ -1,12 +1,16 @@
 """Finding code by its `module:attribute` name, for our own methods and a user's alike."""
 
+import pkgutil
 import re
 import sys
-from importlib import import_module
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from balearn.base.errors import InputError
+
+# Callables that were passed in Python, under the names that stand for them in the settings.
+Code = Mapping[str, Any]
 
 _TARGET = re.compile(r"[^\W\d][\w.]*:[^\W\d]\w*")
 
@@ -15,10 +19,11 @@ def is_target(name: str) -> bool:
     return _TARGET.fullmatch(name) is not None
 
 
-def load(target: str) -> Any:
-    module, attribute = target.split(":")
+def load(target: str, code: Code | None = None) -> Any:
+    if code and target in code:
+        return code[target]
     try:
-        return getattr(import_module(module), attribute)
+        return pkgutil.resolve_name(target)
     except (ImportError, AttributeError) as error:
         raise InputError(f"cannot load {target}: {error}") from error
 
@@ -27,3 +32,25 @@ def search_in(folder: Path | str) -> None:
     """Let `load` find modules that lie beside the study file."""
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
+
+
+def name_callables(value: Any, code: dict[str, Any]) -> Any:
+    """`value` with a name in place of each callable in it. The callables are added to `code`."""
+    if isinstance(value, Mapping):
+        return {key: name_callables(item, code) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [name_callables(item, code) for item in value]
+    if not callable(value):
+        return value
+    module = getattr(value, "__module__", None) or "python"
+    name = re.sub(r"\W", "", getattr(value, "__name__", type(value).__name__))
+    target = f"{module}:{name}"
+    target = target if is_target(target) else "python:callable"
+    while code.setdefault(target, value) is not value:  # two lambdas have one name
+        target += "_"
+    return target
+
+
+def with_callables(options: Mapping[str, Any], code: Code) -> dict[str, Any]:
+    """Undo `name_callables`, for the options that a user's method is given."""
+    return {k: code.get(v, v) if isinstance(v, str) else v for k, v in options.items()}

@@ -5,18 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import balearn
+from balearn.base.hardware import usable_cores
 from balearn.base.wording import counted, printable
-from balearn.learner.options import Options
+from balearn.labelling.options import labelling_options
 from balearn.settings.reading import apply_assignments
 
 
 def checked_settings(options: Namespace) -> dict[str, Any]:
     """The `--set` flags, checked before torch takes its seconds to load."""
     given = apply_assignments({}, options.set)
-    threads = Options.of(given).settings.threads
+    checked = labelling_options(given)
     from balearn.kernels.device import tune_process
 
-    tune_process(threads)
+    tune_process(checked.settings.threads if "threads" in checked.given else usable_cores())
     return given
 
 

@@ -36,12 +36,12 @@ def from_npz(path: Path) -> Collection:
     sizes: Counter[tuple[int, int]] = Counter()
     scale = None
     for split, (x_name, x, y_name, y) in _load(path).items():
-        x, labels = _channels_last(f"{path}: {x_name}", x), _labels(f"{path}: {y_name}", y)
+        x, labels = channels_last(f"{path}: {x_name}", x), _labels(f"{path}: {y_name}", y)
         if len(x) != len(labels):
             raise InputError(
                 f"{path}: {x_name} has {len(x):,} images, but {y_name} {len(labels):,}"
             )
-        own_scale = _scale(f"{path}: {x_name}", x)
+        own_scale = value_scale(f"{path}: {x_name}", x)
         if scale is None:  # the training set alone decides
             scale = own_scale
             if scale not in ((0, 1), (0, 255)):
@@ -103,7 +103,7 @@ def _pairs(path: Path, keys: list[str]) -> dict[str, tuple[str, str]]:
     return pairs
 
 
-def _channels_last(name: str, x: np.ndarray) -> np.ndarray:
+def channels_last(name: str, x: np.ndarray) -> np.ndarray:
     if x.dtype.kind not in "buif":
         raise InputError(f"{name} must hold numbers, not {x.dtype}")
     if x.size == 0:
@@ -122,7 +122,7 @@ def _channels_last(name: str, x: np.ndarray) -> np.ndarray:
     )
 
 
-def _scale(name: str, x: np.ndarray) -> tuple[float, float]:
+def value_scale(name: str, x: np.ndarray) -> tuple[float, float]:
     if x.dtype == np.uint8:
         return 0, 255
     low, high = float(x.min()), float(x.max())

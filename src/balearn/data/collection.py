@@ -83,7 +83,7 @@ def arrange(
     source: Path, items: Sequence[Item], notices: list[str]
 ) -> tuple[tuple[str, ...], list[Item], list[Item]]:
     """The classes, the training set and the test set. What was decided is added to `notices`."""
-    classes = tuple(sorted({item.label for item in items}, key=_natural))
+    classes = tuple(sorted({item.label for item in items}, key=natural_order))
     _check_classes(source, classes, notices)
     splits = {item.split for item in items}
     if "validation" in splits:
@@ -142,7 +142,7 @@ def _check_classes(source: Path, classes: Sequence[str], notices: Sequence[str])
         raise InputError(f"{source} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
 
 
-def _natural(label: str) -> tuple[list[tuple[str, float]], str]:
+def natural_order(label: str) -> tuple[list[tuple[str, float]], str]:
     """A sort key that puts 2 before 10, and -1 before both."""
     if re.fullmatch(r"-?[0-9]+", label):
         return [("", float(label))], label

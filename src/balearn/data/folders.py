@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from balearn.base.errors import InputError
 from balearn.base.wording import counted, printable, some_of
 from balearn.data.collection import SPLIT_NAMES, Collection, Item, arrange, loosely
-from balearn.data.images.decoding import UnreadableImageError, decode
-from balearn.data.images.files import FileFacts, composed, list_images
+from balearn.data.images.decoding import decode
+from balearn.data.images.files import composed, list_images
+from balearn.data.scan import scan
 
 Entry = tuple[str, str, str]  # relative path, label, split
 LISTED_FILES = 100
@@ -87,20 +88,10 @@ def _check_spelling(folder: Path, entries: Iterable[Entry]) -> None:
 
 def from_files(source: Path, root: Path, entries: list[Entry], notices: list[str]) -> Collection:
     """Look at each file under `root`, leaving out those that cannot be read."""
-    items, unreadable = [], []
-    sizes: Counter[tuple[int, int]] = Counter()
-    with FileFacts(root) as facts:
-        for name, label, split in entries:
-            try:
-                content, size = facts.content_hash(name), facts.size(name)
-            except UnreadableImageError as error:
-                unreadable.append(f"{name} ({error.reason})")
-                continue
-            sizes[size] += 1
-            items.append(Item(name, label, split, content))
-        grey = all(_is_grey(facts, item.name) for item in items)
+    contents, sizes, grey, unreadable = scan(root, [name for name, _, _ in entries])
+    items = [Item(*entry, contents[entry[0]]) for entry in entries if entry[0] in contents]
     if unreadable:
-        notices.append(skipped_notice(unreadable))
+        notices.append(skipped_notice([f"{name} ({why})" for name, why in unreadable.items()]))
     classes, train, test = arrange(source, items, notices)
     return Collection(
         classes, train, test, sizes, grey, notices, lambda name, shape: decode(root / name, shape)
@@ -109,10 +100,3 @@ def from_files(source: Path, root: Path, entries: list[Entry], notices: list[str
 
 def skipped_notice(files: list[str]) -> str:
     return f"Skipped {counted(len(files), 'unreadable image')}: {some_of(files, LISTED_FILES)}."
-
-
-def _is_grey(facts: FileFacts, name: str) -> bool:
-    try:
-        return facts.is_grey(name)
-    except UnreadableImageError:  # preparing will skip it
-        return True

@@ -14,6 +14,7 @@ from balearn.base.wording import counted, printable, some_of
 from balearn.data.collection import Item
 from balearn.data.folders import skipped_notice
 from balearn.data.images.decoding import UnreadableImageError, resize
+from balearn.data.moments import ChannelLevels
 from balearn.data.prepared import Writer
 from balearn.data.sources import collect, is_npz
 from balearn.settings.datasets import BUILT_IN, DatasetInfo
@@ -70,23 +71,15 @@ class _Tally:
         self.names: list[str] = []
         self.labels: list[int] = []
         self.hashes: list[bytes] = []
-        self._histograms = np.zeros((channels, 256), np.int64)
+        self.levels = ChannelLevels(channels)
 
     def watch(self, examples: Iterable[_Example]) -> Iterator[np.ndarray]:
         for name, label, pixels in examples:
             self.names.append(name)
             self.labels.append(label)
             self.hashes.append(hashlib.sha256(pixels.tobytes()).digest())
-            for channel, histogram in enumerate(self._histograms):
-                histogram += np.bincount(pixels[..., channel].ravel(), minlength=256)
+            self.levels.add(pixels)
             yield pixels
-
-    def mean_and_std(self) -> tuple[list[float], list[float]]:
-        shares = self._histograms / self._histograms.sum(axis=1, keepdims=True)
-        levels = np.arange(256)
-        mean = (shares * levels).sum(axis=1)
-        std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
-        return mean.tolist(), np.where(std > 0, std, 1).tolist()  # a flat channel is only centred
 
 
 def _write(
@@ -112,7 +105,7 @@ def _write(
             writer.add(f"{split}_labels", "I64", (), [np.array(tally.labels)])
             if not tally.labels:
                 raise InputError(f"{info.source} has no {split} images. {skipped_notice(skipped)}")
-        mean, std = train.mean_and_std()
+        mean, std = train.levels.moments()
         late = [skipped_notice(skipped)] if skipped else []
         writer.finish(
             {

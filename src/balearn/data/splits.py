@@ -46,6 +46,6 @@ def test_indices(labels: np.ndarray, subset: Subset) -> np.ndarray:
 def balanced_split(
     labels: np.ndarray, subset: Subset, train: int, validation: int, purpose: int | str
 ) -> Split:
-    """Class-balanced training and validation sets for `purpose`, a run's number or "search"."""
+    """Class-balanced sets, which may be empty, for `purpose`: a run's number, or "search"."""
     drawn = balanced_order(labels, shuffled(labels, subset, purpose, "split"))[: train + validation]
     return Split(drawn[:train], drawn[train:], pool_indices(labels, subset, drawn))

@@ -8,24 +8,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
-import torch
 
-from balearn.acquisition.dispatch import check_pool_size
 from balearn.base.errors import InputError
-from balearn.base.seeds import derive_seed
 from balearn.data.images.files import list_images
 from balearn.data.labels.reading import Labels, read_labels
 from balearn.data.labels.spreadsheet import guard
-from balearn.kernels.device import choose_device
 from balearn.labelling import notes, outputs
-from balearn.labelling.album import open_album
-from balearn.labelling.learner import Learner
-from balearn.learner.acquirer import Acquirer
+from balearn.labelling.checks import cross_validate, fit_with_trend
+from balearn.labelling.options import labelling_options
+from balearn.labelling.session import Session
 from balearn.learner.options import Options
-from balearn.settings.functions import resolve_function
-from balearn.settings.resolver import is_bayesian
-from balearn.training.clustering import first_batch
 
 MAX_BATCH = 10_000
 Place = str | os.PathLike[str]
@@ -65,72 +59,63 @@ def suggest(
     """
     if isinstance(n, bool) or not isinstance(n, int) or not 1 <= n <= MAX_BATCH:
         raise InputError(f"n should be a whole number from 1 to {MAX_BATCH:,}, not {n!r}")
-    folder, options, files = Path(images).expanduser(), Options.of(settings), _files(labels)
-    function = resolve_function(options.function.method.base, options.function.method.options)
-    if "posterior" in function.needs and not is_bayesian(options.model.method):
-        raise InputError(
-            f"{options.function.name} needs a posterior, and {options.model.name} has none"
-        )
+    folder, options, files = Path(images).expanduser(), labelling_options(settings), _files(labels)
+    options.check_function()
     if (target := None if out is None else Path(out).expanduser()) is not None:
         outputs.check_table(target, files)
         outputs.check_page(target.with_suffix(".html"))
-    learner, said = _learner(folder, _read(folder, labels, files), options)
-    album, loop, trend = learner.album, options.settings.loop, None
-    seed = derive_seed(options.settings.seed, len(learner.train), "acquire")
+    session, said = _open(folder, *_read(folder, labels, files), options)
+    learner, trend = session.learner(), None
     columns: dict[str, Any] = {"guess": "", "confidence": float("nan")}
-    if len(learner.pool) == 0:
-        chosen = learner.pool
+    if len(session.unlabelled) == 0:
+        chosen = session.unlabelled
         said.append("Every image is labelled or skipped, so there is nothing to suggest.")
-    elif len(learner.classes) < 2:
-        chosen = first_batch(album.images, learner.pool, n, seed)
+    elif len(session.classes) < 2:
+        chosen = learner.query(n)
         said.append("A model needs two classes, so this batch is a spread of typical images.")
     else:
-        check_pool_size(function, len(learner.pool))  # before the training
-        predictor, trend = learner.fit()
-        acquirer = Acquirer(function, predictor, album.images, loop.scoring, loop.rescore)
-        chosen = acquirer.from_pool(n, learner.pool, learner.train, seed)
+        learner.state.check_pool(len(session.unlabelled))  # before the training
+        learner, trend = fit_with_trend(session)
+        chosen = learner.query(n)
         columns["guess"], columns["confidence"] = _guesses(
-            learner, learner.predict(predictor, chosen).probs
+            session, learner.predict_proba(at=chosen)
         )
         said.append(notes.about_trend(trend))
-    names = album.first_names()
-    table = pd.DataFrame(
-        {"path": _paths(names[row] for row in chosen.tolist()), "label": ""} | columns
-    )
+    paths = _paths(session.pool.paths[row] for row in chosen)
+    table = pd.DataFrame({"path": paths, "label": ""} | columns)
     if target is not None:
         receipt = outputs.write_table(target, table, files)
         outputs.write_page(target.with_suffix(".html"), folder, table, said, target, receipt)
-    return Batch(
-        table, dict(learner.counts), trend.changed if trend else None, album.unreadable, said
-    )
+    changed = trend.changed if trend else None
+    return Batch(table, dict(session.counts), changed, session.pool.unreadable, said)
 
 
 def predict(
     images: Place, labels: GivenLabels, out: Place | None = None, **settings: Any
 ) -> Prediction:
     """A label for every image under the folder `images`. The arguments are as for `suggest`."""
-    folder, options, files = Path(images).expanduser(), Options.of(settings), _files(labels)
+    folder, options, files = Path(images).expanduser(), labelling_options(settings), _files(labels)
     if (target := None if out is None else Path(out).expanduser()) is not None:
         outputs.check_table(target, files)
     names, given = _read(folder, labels, files)
     _need_two_classes(set(given.labels.values()))  # before the images, which may take long
-    learner, said = _learner(folder, (names, given), options)
-    _need_two_classes(set(learner.classes))
-    predictor, trend = learner.fit()
-    found = learner.predict(predictor, learner.everything)
-    guesses, confidence = _guesses(learner, found.probs)
+    session, said = _open(folder, names, given, options)
+    _need_two_classes(set(session.classes))
+    learner, trend = fit_with_trend(session)
+    found = learner.predictions()
+    guesses, confidence = _guesses(session, found.probs.cpu().numpy())
     uncertainty = {"epistemic": found.epistemic.tolist(), "aleatoric": found.aleatoric.tolist()}
     table = pd.DataFrame({"label": guesses, "confidence": confidence} | uncertainty)
-    table = table.iloc[list(learner.album.rows.values())].reset_index(drop=True)
-    table.insert(0, "path", _paths(learner.album.rows))
-    doubts, checked = _doubts(learner, given)
+    table = table.iloc[list(session.rows.values())].reset_index(drop=True)
+    table.insert(0, "path", _paths(session.rows))
+    doubts, checked = _doubts(session, given)
     said.append(notes.about_trend(trend))
     if checked:
         said.append(notes.about_accuracy(checked - len(doubts), checked))
     if target is not None:
         outputs.write_table(target, table, files)
     changed = trend.changed if trend else None
-    return Prediction(table, dict(learner.counts), changed, learner.album.unreadable, said, doubts)
+    return Prediction(table, dict(session.counts), changed, session.pool.unreadable, said, doubts)
 
 
 def _paths(names: Iterable[str]) -> pd.Series:
@@ -166,15 +151,11 @@ def _read(folder: Path, labels: GivenLabels, files: list[Path]) -> tuple[list[st
         return names, read_labels([path], names, root=folder)
 
 
-def _learner(
-    folder: Path, listing: tuple[list[str], Labels], options: Options
-) -> tuple[Learner, list[str]]:
-    names, labels = listing
-    if options.threads_given:
-        torch.set_num_threads(options.settings.threads)
-    album = open_album(folder, names, options, choose_device(options.settings.device))
-    learner = Learner(album, labels, options)
-    return learner, list(notes.about_inputs(learner, labels))
+def _open(
+    folder: Path, names: list[str], labels: Labels, options: Options
+) -> tuple[Session, list[str]]:
+    session = Session(folder, names, labels, options)
+    return session, list(notes.about_inputs(session, labels))
 
 
 def _need_two_classes(classes: set[str]) -> None:
@@ -183,24 +164,26 @@ def _need_two_classes(classes: set[str]) -> None:
         raise InputError(f"predicting needs labels of at least two classes, and {found}")
 
 
-def _guesses(learner: Learner, probs: torch.Tensor) -> tuple[list[str], list[float]]:
-    confidence, guesses = probs.clamp_max(1).max(dim=1)
-    return [learner.classes[guess] for guess in guesses.tolist()], confidence.tolist()
+def _guesses(session: Session, probs: np.ndarray) -> tuple[list[str], list[float]]:
+    probs = probs.clip(max=1)
+    return [session.classes[guess] for guess in probs.argmax(axis=1)], probs.max(axis=1).tolist()
 
 
-def _doubts(learner: Learner, given: Labels) -> tuple[pd.DataFrame, int]:
+def _doubts(session: Session, given: Labels) -> tuple[pd.DataFrame, int]:
     """The labels that a model trained without them rejects, and how many could be checked."""
-    probs, rows = learner.cross_validate(), learner.album.rows
+    checked, rows = cross_validate(session), session.rows
     file_of = {rows[name]: name for name in reversed(given.labels) if name in rows}
-    names = [file_of[row] for row in learner.given]
+    labels = {row: label for row, label in session.given.items() if row in checked}
+    probs = np.array([checked[row] for row in labels]).reshape(-1, len(session.classes))
+    own = [session.classes.index(label) for label in labels.values()]
     table = pd.DataFrame(
         {
-            "path": _paths(names),
-            "label": list(learner.given.values()),
-            "guess": _guesses(learner, probs)[0],
-            "probability": probs.gather(1, learner.train.labels.cpu()[:, None])[:, 0].tolist(),
-            "place": _paths(given.places[name] for name in names),
+            "path": _paths(file_of[row] for row in labels),
+            "label": list(labels.values()),
+            "guess": _guesses(session, probs)[0],
+            "probability": probs[np.arange(len(own)), own].tolist(),
+            "place": _paths(given.places[file_of[row]] for row in labels),
         }
-    ).dropna()
+    )
     doubted = table[table.label != table.guess].sort_values("probability", kind="stable")
     return doubted.reset_index(drop=True), len(table)

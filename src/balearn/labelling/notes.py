@@ -2,30 +2,33 @@
 
 from collections.abc import Iterator
 
+from balearn.base.plugins import is_target
 from balearn.base.wording import counted, some_of
 from balearn.data.labels.reading import Labels
-from balearn.labelling.learner import FOLDS, Learner, Trend
+from balearn.labelling.checks import FOLDS, Trend
+from balearn.labelling.session import Session
 
 
-def about_inputs(learner: Learner, labels: Labels) -> Iterator[str]:
-    album = learner.album
-    copies = len(album.rows) - len(learner.everything)
+def about_inputs(session: Session, labels: Labels) -> Iterator[str]:
+    pool, trunk = session.pool, session.trunk
+    copies = len(session.rows) - len(pool)
+    of_which = f", of which {copies:,} are copies" * bool(copies)
     yield (
-        f"{counted(len(album.rows), 'image')}{f', of which {copies:,} are copies' * bool(copies)}: "
-        f"{len(learner.train):,} labelled, {len(labels.skipped):,} skipped, "
-        f"{len(learner.pool):,} left."
+        f"{counted(len(session.rows), 'image')}{of_which}: {len(session.given):,} labelled, "
+        f"{len(labels.skipped):,} skipped, {len(session.unlabelled):,} left."
     )
-    if album.unreadable:
-        listed = [f"{name}: {reason}" for name, reason in album.unreadable.items()]
+    if pool.unreadable:
+        listed = [f"{name}: {reason}" for name, reason in pool.unreadable.items()]
         yield f"Left out, as unreadable ({len(listed):,}):\n  " + some_of(listed, 100, "\n  ")
     yield from labels.notices
-    how = "pretrained and frozen" if album.trunk.pretrained else "trained from scratch"
-    yield f"Trunk: {album.trunk.name}, {how}, {album.why_trunk}."
-    if not album.trunk.pretrained and learner.options.settings.frugal.augment == "auto":
-        kind = "photographs, which may be mirrored" if album.photographs else "digits or drawings"
+    how = "pretrained and frozen" if trunk.pretrained else "trained from scratch"
+    how = "your own" if is_target(trunk.name) else how
+    yield f"{'Network' if trunk.whole else 'Trunk'}: {trunk.name}, {how}, {session.why_trunk}."
+    if not trunk.pretrained and session.options.recipe.method.options.get("augment") == "auto":
+        kind = "photographs, which may be mirrored" if pool.photographs else "digits or drawings"
         yield f"The images are augmented as {kind}; frugal.augment changes that."
-    if learner.classes:
-        counts = [f"{name} {learner.counts[name]:,}" for name in learner.classes]
+    if session.classes:
+        counts = [f"{name} {session.counts[name]:,}" for name in session.classes]
         yield f"Labels by class: {', '.join(counts)}."
 
 

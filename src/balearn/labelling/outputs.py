@@ -39,8 +39,8 @@ def check_table(out: Path, label_files: Sequence[Path]) -> None:
     if _is_as_written(out) or not out.stat().st_size:
         return
     try:
-        labelled = any(record.label for record in read_records(out, lambda _: [], []))
-        header, *rows = read_sheets(out, lambda _: [], [])[0].rows()
+        labelled = any(record.label for record in read_records(out, []))
+        header, *rows = read_sheets(out, [])[0].rows()
     except ValueError:  # not a table, or one with no row
         raise InputError(f"{out} is not a batch of ours: choose another --out") from None
     if labelled:

@@ -1,9 +1,10 @@
-"""Choosing a batch. Everything here takes and returns indices into the original training set."""
+"""Choosing a batch. Everything here takes and returns positions in the learner's images."""
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,7 +40,9 @@ class Acquirer:
     images: Images
     scoring: str = "auto"
     rescore: float = 0.03
-    pixels: Images | None = None  # when `images` are features
+    pixels: Callable[[], Images] | None = None  # when `images` are a trunk's features
+    targets: tuple[Images, Tensor] | None = None
+    learner: Any = None
 
     def from_pool(self, count: int, pool: Tensor, labelled: Labelled, seed: int) -> Tensor:
         """The best `count` of `pool`, best first."""
@@ -53,29 +56,25 @@ class Acquirer:
             pool = pool[top(self.scores(pool, "screen"), kept).sort().values]
         return pool[top(self.scores(pool), count)]
 
-    def from_stream(
-        self, count: int, stream: Tensor, share: float, seed: int
-    ) -> tuple[Tensor, int]:
-        """Go down `stream` until `count` are labelled. Returns those, and how many were seen."""
-        positions = label_or_drop(self._stream_scores(stream, seed), count, share)
-        seen = positions[-1] + 1 if len(positions) == count else len(stream)
-        return stream[positions], seen
+    def from_stream(self, count: int, stream: Tensor, share: float, seed: int) -> Tensor:
+        """Go down `stream` until `count` are chosen, or it runs dry."""
+        return stream[label_or_drop(self._stream_scores(stream, seed), count, share)]
 
     def scores(self, indices: Tensor, sampling: Sampling = "exact") -> Tensor:
         scores = torch.empty(len(indices), device=indices.device)
-        for rows, inputs in self._inputs(indices, sampling):
+        for rows, inputs in self._inputs(self.images, indices, sampling):
             scores[rows] = score(self.function, inputs)
         return scores
 
     def _inputs(
-        self, indices: Tensor, sampling: Sampling
+        self, images: Images, indices: Tensor, sampling: Sampling
     ) -> Iterator[tuple[slice, Mapping[str, Tensor]]]:
         needs, start = self.function.needs, 0
         if "probs" not in needs:
             sampling = "none"
-        elif "joint" in needs:
+        elif needs & {"joint", "targets"}:
             sampling = "joint"
-        for block in self.predictor.blocks(self.images, indices, sampling, "features" in needs):
+        for block in self.predictor.blocks(images, indices, sampling, "features" in needs):
             yield slice(start, start := start + len(block.logits)), self._wanted(block)
 
     def _wanted(self, block: Block) -> dict[str, Tensor]:
@@ -86,25 +85,31 @@ class Acquirer:
             inputs["probs"] = block.probs.mean(dim=1, keepdim=True)
         return inputs
 
-    def _selector_inputs(self, pool: Tensor, labelled: Labelled) -> dict[str, Tensor]:
+    def _selector_inputs(self, pool: Tensor, labelled: Labelled) -> dict[str, Any]:
         needs = self.function.needs
-        inputs: dict[str, Tensor] = {}
-        if needs & {"probs", "features"}:
-            for rows, parts in self._inputs(pool, "exact"):
-                for name, part in parts.items():
-                    if name not in inputs:
-                        inputs[name] = part.new_empty(len(pool), *part.shape[1:])
-                    inputs[name][rows] = part
+        inputs: dict[str, Any] = self._whole(self.images, pool)
         if "labelled_features" in needs:
-            blocks = self.predictor.blocks(self.images, labelled.indices, "none", hidden=True)
-            inputs["labelled_features"] = torch.cat(
-                [b.hidden for b in blocks if b.hidden is not None]
-            )
+            inputs["labelled_features"] = self.predictor.features(self.images, labelled.indices)
         if "pixels" in needs:
-            pixels = self.pixels or self.images
+            pixels = self.pixels() if self.pixels else self.images
             for name, indices in {"pixels": pool, "labelled_pixels": labelled.indices}.items():
                 inputs[name] = pixels.take(indices.to(pixels.device)).flatten(1).to(pool.device)
+        if needs & {"labels", "pixels"}:
             inputs["labels"] = labelled.labels
+        if "targets" in needs and self.targets:
+            inputs |= {f"target_{name}": x for name, x in self._whole(*self.targets).items()}
+        if "learner" in needs:
+            inputs |= {"learner": self.learner, "candidates": pool.cpu().numpy().copy()}
+        return inputs
+
+    def _whole(self, images: Images, indices: Tensor) -> dict[str, Tensor]:
+        inputs: dict[str, Tensor] = {}
+        if self.function.needs & {"probs", "features"}:
+            for rows, parts in self._inputs(images, indices, "exact"):
+                for name, part in parts.items():
+                    if name not in inputs:
+                        inputs[name] = part.new_empty(len(indices), *part.shape[1:])
+                    inputs[name][rows] = part
         return inputs
 
     def _stream_scores(self, stream: Tensor, seed: int) -> Iterator[float]:

@@ -1,70 +1,90 @@
-"""The study settings that apply to `suggest` and `predict`, with defaults that suit them."""
+"""The study settings that apply to one learner, with defaults that suit it. Loads no torch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from balearn.base import plugins
 from balearn.base.errors import InputError
-from balearn.base.hardware import usable_cores
+from balearn.learner.spec import LearnerSpec
 from balearn.settings.defaults import Defaults
-from balearn.settings.methods import RECIPES, find_model
+from balearn.settings.functions import resolve_function
+from balearn.settings.methods import find_recipe
+from balearn.settings.pairs import function_misfit, ignores_kl_schedule
 from balearn.settings.reading import flatten, merge, resolve_settings
-from balearn.settings.resolver import Choice, MethodResolver, ignores_kl_schedule
+from balearn.settings.records import Training
+from balearn.settings.resolver import Choice, MethodResolver, TrunkChoice
 from balearn.settings.schema import Settings
 
-APPLICABLE = (
-    *("models", "functions", "trunk", "seed", "threads", "device", "precision", "frugal"),
-    *("data.image_size", "loop.samples", "loop.scoring", "loop.rescore"),
+GENERAL = (
+    *("models", "functions", "recipe", "trunk", "network", "seed", "threads", "device"),
+    *("precision", "frugal", "data.image_size", "loop.samples", "loop.candidates"),
+    *("loop.scoring", "loop.rescore", "loop.targets"),
 )
+FOR_A_LEARNER = (*GENERAL, "thesis", "gal2017", "data.initial", "loop.batch", "loop.budget")
+_DEFAULTS = {"models": ["mcdo"], "functions": ["margin"], "recipe": ["frugal"]}
+_INITIAL = 20
 
 
 @dataclass(frozen=True)
 class Options:
     settings: Settings
+    given: frozenset[str]  # the keys that the caller set
     resolver: MethodResolver
     model: Choice
     function: Choice
     recipe: Choice
-    threads_given: bool  # otherwise a program keeps the threads that it has
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
-        given, defaults = merge({}, given), Defaults()
-        ours = {"models": ["mcdo"], "functions": ["margin"], "threads": usable_cores()}
-        settings = resolve_settings(given, defaults.settings() | ours)
-        for key in flatten(given):
-            if key not in APPLICABLE and key.partition(".")[0] not in APPLICABLE:
-                if key == "recipe" and settings.recipe == ["frugal"]:
-                    continue
-                raise InputError(f"{key} is for a study. These apply here: {', '.join(APPLICABLE)}")
-        if len(settings.models) > 1 or len(settings.functions) > 1:
-            raise InputError("give one model and one function; a study compares several")
-        resolver = MethodResolver(settings, defaults, Path.cwd())
-        model, function = (
-            resolver.model(settings.models[0]),
-            resolver.function(settings.functions[0]),
-        )
-        made = cls(
-            settings, resolver, model, function, resolver.recipe("frugal"), "threads" in given
-        )
-        if ignores_kl_schedule(made.recipe.method, model.method):
+    def of(cls, given: Mapping[str, Any], applicable: Sequence[str] = FOR_A_LEARNER) -> "Options":
+        code: dict[str, Any] = {}
+        given, defaults = merge({}, plugins.name_callables(given, code)), Defaults()
+        settings = resolve_settings(given, defaults.settings() | _DEFAULTS)
+        for key in (keys := flatten(given)):
+            if key not in applicable and key.partition(".")[0] not in applicable:
+                raise InputError(f"{key} is for a study. These apply here: {', '.join(applicable)}")
+        if max(map(len, (settings.models, settings.functions, settings.recipe))) > 1:
+            raise InputError("give one model and one function and recipe; a study compares several")
+        resolver = MethodResolver(settings, defaults, Path.cwd(), code)
+        model, recipe = resolver.model(settings.models[0]), resolver.recipe(settings.recipe[0])
+        function = resolver.function(settings.functions[0])
+        if ignores_kl_schedule(recipe.method, model.method):
             raise InputError("kl_schedule is for a recipe with epochs, and this one has none")
-        if any(map(plugins.is_target, [model.method.base, function.method.base, made.trunk or ""])):
-            plugins.search_in(Path.cwd())
-        return made
+        named: list[Any] = [choice.method.base for choice in (model, function, recipe)]
+        named += [function.method.options.get("score"), recipe.method.options["trunk"]]
+        for name in filter(None, [*named, settings.trunk, settings.network]):
+            if plugins.is_target(str(name)) and name not in code:
+                plugins.search_in(Path.cwd())
+        return cls(settings, frozenset(keys), resolver, model, function, recipe)
 
-    @property
-    def trunk(self) -> str | None:
-        return self.recipe.method.options["trunk"] or self.settings.trunk
+    def check_function(self) -> None:
+        method = self.function.method
+        function = resolve_function(method.base, method.options)
+        if problem := function_misfit(self.model.method, function, self.settings.loop.samples):
+            raise InputError(
+                f"{self.function.name} needs a posterior, and {self.model.name} gives it none: "
+                f"{problem}"
+            )
 
-    @property
-    def hyperparameters(self) -> dict[str, float]:
-        space, preferred = (
-            find_model(self.model.method.base).space,
-            RECIPES["frugal"].hyperparameters,
+    def spec(self, trunk: TrunkChoice, run: int = 0) -> LearnerSpec:
+        settings = self.settings
+        training = Training(
+            trunk=trunk.name,
+            network=settings.network,
+            recipe=self.recipe.method,
+            model=self.model.method,
+            hyperparameters=self.resolver.hyperparameters(self.recipe, self.model),
+            samples=settings.loop.samples,
+            precision=settings.precision,
         )
-        return {name: preferred.get(name, r.default) for name, r in space.items()} | dict(
-            self.model.fixed
+        return LearnerSpec(
+            training=training,
+            function=self.function.method,
+            loop=settings.loop,
+            initial=settings.data.initial or find_recipe(self.recipe.method).initial or _INITIAL,
+            budget=settings.loop.budget if "loop.budget" in self.given else None,
+            threads=settings.threads,
+            seed=settings.seed,
+            run=run,
         )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from balearn.kernels import eight_bit
+from balearn.kernels.private import convolve
 from balearn.models.posteriors.layers import NoisyLayer
 
 _KEEP_THE_SIGN = (nn.MaxPool2d, nn.Dropout)
@@ -66,7 +67,7 @@ def _is_foldable(module: nn.Module) -> bool:
 
 
 def _convolve(layer: nn.Conv2d, weight: Tensor, bias: Tensor, x: Tensor) -> Tensor:
-    return layer._conv_forward(x.to(weight.dtype), weight, bias)
+    return convolve(layer, x.to(weight.dtype), weight, bias)
 
 
 def _halve(x: Tensor) -> Tensor:

@@ -15,7 +15,6 @@ from balearn.kernels.products import linear
 from balearn.models.folding import scale_and_shift
 from balearn.models.network import Network
 from balearn.models.posteriors.layers import GaussianWeights, InputNoise
-from balearn.models.posteriors.mcdo import Dropout
 
 # Drawn weights held at once, in values. More samples than fit are drawn again, group by group.
 MAX_DRAWN = 2**26
@@ -89,8 +88,8 @@ class SampledHead:
 
     @property
     def _masks_can_share(self) -> bool:
-        # A subclass's noise may be other than 0 or 1 / (1 - rate).
-        return type(self.layer) is Dropout and self.samples * self.mean_weight.numel() <= MAX_DRAWN
+        is_mask = isinstance(self.layer, InputNoise) and self.layer.is_mask
+        return is_mask and self.samples * self.mean_weight.numel() <= MAX_DRAWN
 
     @cached_property
     def _masked_products(self) -> MaskedProducts:

@@ -1,26 +1,20 @@
-"""What every recipe is given, and what it returns.
+"""What a posterior is fitted to, and what a recipe makes of it."""
 
-A recipe is `train(task, previous) -> Trained`, named in `balearn.settings.methods.RECIPES`.
-`previous` is the last round's result, whose network it may go on training in place. It is None in
-round 0 and when the hyperparameters change. The caller seeds torch's generator from `task.seed`.
+from __future__ import annotations
 
-A recipe may also name a `start`, which picks the first batch without seeing any label:
-`first_batch(images, pool, count, seed) -> Tensor` of `count` distinct indices from `pool`.
-"""
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any
-
-import torch
 from torch import Tensor
 
-from balearn.base.plugins import load
+from balearn.base.errors import InputError
 from balearn.base.seeds import derive_seed
 from balearn.models.inputs import Images
-from balearn.models.network import ModelSpec, Network
-from balearn.settings.methods import RECIPES
+from balearn.models.network import Classifier
+
+if TYPE_CHECKING:
+    from balearn.models.spec import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -33,54 +27,59 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class TrainingTask:
-    """All that training may know. The pool's labels and the test set are not in it."""
-
-    spec: ModelSpec
-    images: Images
-    train: Labelled
-    validation: Labelled  # empty if the recipe does not validate
-    pool: Tensor  # indices of the unlabelled images
-    hyperparameters: Mapping[str, Any]
-    options: Mapping[str, Any]  # the recipe's section of the settings
-    photographs: bool  # may be mirrored
-    samples: int
-    reduced: bool  # train in bfloat16
-    seed: int  # this round's
-    validation_seed: int  # the same in every round, so that their losses compare
-
-    def new_network(self) -> Network:
-        seed = derive_seed(self.seed, "weights")
-        return self.spec.build(self.hyperparameters, seed).to(self.images.device)
-
-
-@dataclass(frozen=True)
 class Trained:
-    network: Network
+    """What a recipe returns. One with nothing more to say may return the network alone."""
+
+    network: Classifier
     retrained: bool  # from scratch
     epochs: int
     validation_loss: float | None = None
     memory: dict[str, Any] = field(default_factory=dict)  # JSON values, for the next round
 
 
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch's global generators, and give the caller's random state back afterwards."""
-    on_gpu = device.type == "cuda"
-    with torch.random.fork_rng(devices=[device] if on_gpu else []):
-        torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            torch.cuda.manual_seed(seed)
-        yield
+@dataclass(frozen=True)
+class TrainingTask:
+    """All that training may know. The pool's labels and the test set are not in it."""
 
+    spec: ModelSpec
+    recipe: Callable[[TrainingTask, Trained | None], Trained | Classifier]
+    images: Images
+    train: Labelled
+    validation: Labelled  # empty if the recipe does not validate
+    pool: Tensor  # indices of the unlabelled images
+    hyperparameters: Mapping[str, Any]
+    options: Mapping[str, Any]  # the recipe's
+    photographs: bool  # may be mirrored
+    samples: int
+    reduced: bool  # train in bfloat16
+    seed: int  # this round's
+    validation_seed: int  # the same in every round, so that their losses compare
 
-def train_members(
-    recipe: str, task: TrainingTask, previous: Sequence[Trained] = ()
-) -> list[Trained]:
-    """Train a model: one network, or each member of an ensemble by itself."""
-    train, trained = load(RECIPES[recipe].target), []
-    for member in range(task.spec.model.options.get("members", 1)):
-        own = replace(task, seed=derive_seed(task.seed, member))
-        with seeded(own.seed, task.images.device):
-            trained.append(train(own, previous[member] if previous else None))
-    return trained
+    @property
+    def classes(self) -> int:
+        return self.spec.classes
+
+    @property
+    def inputs(self) -> Tensor:
+        """The labelled images or features, as a network takes them."""
+        return self.images.take(self.train.indices)
+
+    @property
+    def labels(self) -> Tensor:
+        return self.train.labels
+
+    def new_network(self) -> Classifier:
+        seed = derive_seed(self.seed, "weights")
+        return self.spec.build(self.hyperparameters, seed).to(self.images.device)
+
+    def train_network(self, previous: Trained | None = None) -> Trained:
+        """Follow the recipe. It may go on training the network of `previous`, in place."""
+        trained = self.recipe(self, previous)
+        if isinstance(trained, Classifier):
+            return Trained(trained, previous is None or trained is not previous.network, 0)
+        if not isinstance(trained, Trained) or not isinstance(trained.network, Classifier):
+            raise InputError(
+                "a recipe should return the network that it trained, which is task.new_network() "
+                f"or previous.network, not {type(trained).__name__}"
+            )
+        return trained

@@ -1,13 +1,12 @@
 """The acquisition functions that a study may name: where each lives and what it needs."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
 from typing import Any, Literal, cast, get_args
 
 from balearn.base.errors import InputError, unknown_name
-from balearn.base.plugins import is_target
+from balearn.base.plugins import Code, is_target
+from balearn.settings.section import Count, NotNegative, check_value
 
 Need = Literal[
     "probs",  # [pool, samples, classes]; one sample, the mean, unless it needs "samples" too
@@ -17,11 +16,15 @@ Need = Literal[
     "features",  # [pool, width]: the head's hidden layer, with no noise
     "labelled_features",  # [labelled, width]
     "pixels",  # pixels [pool, n], labelled_pixels [labelled, n] and labels [labelled]
+    "labels",  # [labelled], from 0 to classes - 1
+    "targets",  # the probs or features that it needs, of the images whose classes matter
+    "learner",  # a copy of the Learner, and the pool's positions in it
 ]
 # A score rates each image alone, so the pool can go through it in chunks.
 # A selector sees the whole pool and builds the batch.
 Kind = Literal["score", "selector"]
 
+_FOR_SELECTORS = {"labelled_features", "pixels", "labels", "targets", "learner"}
 _IMPLIED = {
     "samples": ("probs",),
     "posterior": ("probs", "samples"),
@@ -38,6 +41,7 @@ class Function:
     options: Mapping[str, Any] = field(default_factory=dict)  # each with its default
     max_pool: int | None = None
     base: str | None = None  # names the score that this selector is given, in place of probs
+    code: Code = field(default_factory=dict, compare=False)
 
     @property
     def built_in(self) -> bool:
@@ -61,6 +65,7 @@ def _selector(
 
 # An option's default gives its type. An integer is at least 1, any other number is at least 0,
 # and an option called `score` names the base score.
+_TYPES: dict[type, Any] = {str: str, bool: bool, int: Count, float: NotNegative}
 FUNCTIONS: dict[str, Function] = {
     "random": _selector("stochastic:random", ""),
     "least_confident": _score("scores:least_confident", "probs"),
@@ -84,13 +89,15 @@ FUNCTIONS: dict[str, Function] = {
 }
 
 
-def resolve_function(name: str, options: Mapping[str, Any] | None = None) -> Function:
+def resolve_function(
+    name: str, options: Mapping[str, Any] | None = None, code: Code | None = None
+) -> Function:
     """The entry for `name`, with every option checked and filled in. Imports nothing."""
     if not isinstance(name, str):
-        raise InputError(f"a function is given by its name, such as 'bald', not {name!r}")
+        raise InputError(f"a function is a name, such as 'bald', or a callable, not {name!r}")
     given = dict(options or {})
     if is_target(name):
-        return _users_function(name, given)
+        return replace(_users_function(name, given), code=code or {})
     if name not in FUNCTIONS:
         raise InputError(unknown_name("function", name, FUNCTIONS))
     entry = FUNCTIONS[name]
@@ -100,25 +107,10 @@ def resolve_function(name: str, options: Mapping[str, Any] | None = None) -> Fun
             raise InputError(f"{name} takes no options, but was given {key!r}")
         if key not in filled:
             raise InputError(f"{name}: {unknown_name('option', str(key), filled)}")
-        filled[key] = _checked(f"{name}: {key}", value, entry.options[key])
+        filled[key] = check_value(f"{name}: {key}", value, _TYPES[type(entry.options[key])])
     base = filled.get("score", entry.base)
     needs = entry.needs if base is None else entry.needs | _base_score(name, base).needs
-    return replace(entry, options=filled, needs=needs, base=base)
-
-
-def _checked(option: str, value: Any, default: Any) -> Any:
-    if isinstance(default, str | bool):
-        if not isinstance(value, type(default)):
-            wanted = "a name" if isinstance(default, str) else "true or false"
-            raise InputError(f"{option} must be {wanted}, not {value!r}")
-        return value
-    if isinstance(default, int):
-        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-            raise InputError(f"{option} must be a whole number, at least 1, not {value!r}")
-        return int(value)
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise InputError(f"{option} must be a finite number, at least 0, not {value!r}")
-    return float(value)
+    return replace(entry, options=filled, needs=needs, base=base, code=code or {})
 
 
 def _base_score(owner: str, name: str) -> Function:
@@ -146,7 +138,9 @@ def _users_function(target: str, options: dict[str, Any]) -> Function:
         if need not in get_args(Need):
             raise InputError(f"{target}: {unknown_name('need', str(need), get_args(Need))}")
     widened = _widen(list(needs))
-    if kind == "score" and (not widened or widened & {"labelled_features", "pixels"}):
+    if "targets" in widened and not widened & {"probs", "features"}:
+        raise InputError(f"{target}: say what it needs of the targets too: probs, or features")
+    if kind == "score" and (not widened or widened & _FOR_SELECTORS):
         raise InputError(
             f"{target}: a score rates each image from its probs or features; "
             "for any other needs, set kind: selector"

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from balearn.base.plugins import is_target
 from balearn.settings import frugal
-from balearn.settings.section import Real, Section, Whole
+from balearn.settings.records import Method
+from balearn.settings.section import BatchSize, NotNegative, Positive, Real, Section, Share, Whole
+
+Start = Literal["balanced", "random", "clustered"]  # how the first batch is chosen
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,15 @@ class Range:
     low: float | None = None
     high: float | None = None
     values: tuple[int, ...] | None = None
+
+
+def hyperparameter_type(name: str) -> Any:
+    """What a variant may fix it to, which is more than a search tries."""
+    if name == "batch_size":
+        return BatchSize
+    if name.startswith("dropout"):
+        return Share
+    return NotNegative if name == "kl_weight" else Positive
 
 
 class NoOptions(Section):
@@ -51,12 +64,14 @@ class BayesByBackpropOptions(Section):
 
 @dataclass(frozen=True)
 class Model:
-    target: str  # the posterior: a `NoisyLayer`
-    strength: str  # its hyperparameter: `<strength>_1`, `_2` and, if throughout, `_conv`
+    """What planning must know of a posterior without importing it."""
+
+    target: str  # a `Posterior`, or a user's `NoisyLayer`
     space: Mapping[str, Range]
     options: type[Section] | None = NoOptions  # None lets any through
     sampled: bool = True  # False predicts with the noise off
     throughout: bool = False  # convolutions are sampled too
+    needs_our_head: bool = False  # so it cannot go with a user's whole network
     searched_as: str | None = None  # takes that model's search results
 
 
@@ -73,37 +88,51 @@ _ALPHA = Range("uniform", 0.3, 0.1, 1.0)
 _PRIOR = Range("log", 0.3, 0.1, 3.0)
 _KL_WEIGHT = Range("log", 0.01, 5e-3, 5.0)
 
-_MCDO = Model(
-    "balearn.models.posteriors.mcdo:Dropout", "dropout", _space(dropout_1=_RATE, dropout_2=_RATE)
-)
-_BBB = Model(
-    "balearn.models.posteriors.bbb:BayesByBackprop",
-    "prior",
-    _space(prior_1=_PRIOR, prior_2=_PRIOR, kl_weight=_KL_WEIGHT),
-    BayesByBackpropOptions,
-)
+_IN = "balearn.models.posteriors."
+_DROPOUT = _space(dropout_1=_RATE, dropout_2=_RATE)
+_PRIORS = _space(prior_1=_PRIOR, prior_2=_PRIOR, kl_weight=_KL_WEIGHT)
+_CLASSICAL = Model(f"{_IN}mcdo:Classical", _DROPOUT, sampled=False, searched_as="mcdo")
 
 MODELS: dict[str, Model] = {
-    "classical": replace(_MCDO, sampled=False, searched_as="mcdo"),
-    "mcdo": _MCDO,
+    "classical": _CLASSICAL,
+    "mcdo": Model(f"{_IN}mcdo:MonteCarloDropout", _DROPOUT),
     "vgdo": Model(
-        "balearn.models.posteriors.vgdo:variational_dropout",
-        "alpha",
+        f"{_IN}vgdo:VariationalDropout",
         _space(alpha_1=_ALPHA, alpha_2=_ALPHA, kl_weight=_KL_WEIGHT),
         VariationalDropoutOptions,
+        needs_our_head=True,
     ),
-    "bbb": _BBB,
-    "ensemble": replace(_MCDO, options=EnsembleOptions, sampled=False, searched_as="mcdo"),
-    "mcdo_full": replace(
-        _MCDO, space={**_MCDO.space, "dropout_conv": replace(_RATE, default=0.1)}, throughout=True
+    "bbb": Model(f"{_IN}bbb:BayesByBackprop", _PRIORS, BayesByBackpropOptions, needs_our_head=True),
+    "ensemble": replace(_CLASSICAL, options=EnsembleOptions),
+    "mcdo_full": Model(
+        f"{_IN}mcdo:MonteCarloDropoutThroughout",
+        {**_DROPOUT, "dropout_conv": replace(_RATE, default=0.1)},
+        throughout=True,
+        needs_our_head=True,
     ),
-    "bbb_full": replace(_BBB, space={**_BBB.space, "prior_conv": _PRIOR}, throughout=True),
+    "bbb_full": Model(
+        f"{_IN}bbb:BayesByBackpropThroughout",
+        {**_PRIORS, "prior_conv": _PRIOR},
+        BayesByBackpropOptions,
+        throughout=True,
+        needs_our_head=True,
+    ),
 }
+OPTIMISER_HYPERPARAMETERS = tuple(_space())
 
 
 def find_model(base: str) -> Model:
-    """One of ours, or else a user's posterior named as `module:attribute`."""
-    return MODELS.get(base) or Model(base, "noise", _space(noise_1=_RATE, noise_2=_RATE), None)
+    """One of ours, or else a user's, named as `module:attribute`."""
+    return MODELS.get(base) or Model(base, _space(noise_1=_RATE, noise_2=_RATE), None)
+
+
+def is_whole_posterior(model: Method) -> bool:
+    """Whether a user's model is declared to fit itself, so that there is nothing to search."""
+    return model.options.get("kind") == "posterior"
+
+
+def is_bayesian(model: Method) -> bool:
+    return find_model(model.base).sampled or "members" in model.options
 
 
 @dataclass(frozen=True)
@@ -113,6 +142,10 @@ class Trunk:
     min_side: int = 1
     max_side: int = 1024
 
+    @property
+    def built_in(self) -> bool:
+        return self.target.startswith("balearn.")
+
 
 TRUNKS: dict[str, Trunk] = {
     "mnist": Trunk("balearn.models.trunks.convolutional:mnist", 128, min_side=8, max_side=64),
@@ -120,17 +153,23 @@ TRUNKS: dict[str, Trunk] = {
     "digits": Trunk("balearn.models.trunks.convolutional:digits", 64, min_side=2, max_side=64),
     "small": Trunk("balearn.models.trunks.small:small", 128),
 }
-# A pretrained trunk has run beforehand, and the network sees its features.
+# For features: a user's own, or those of a pretrained trunk that has run beforehand.
 FROZEN = Trunk("balearn.models.trunks.convolutional:identity", 256)
 # The longest side at which a user's images are stored, unless the settings say otherwise.
 PRETRAINED_SIDE, SCRATCH_SIDE = 224, 64
+NO_TRUNK = "features"  # what stands for the trunk when the data are features already
 
 
-def find_trunk(name: str, pretrained: bool) -> Trunk:
-    return FROZEN if pretrained else TRUNKS.get(name) or Trunk(name, 128)
+def find_trunk(name: str, shape: tuple[int, ...]) -> Trunk:
+    """For inputs of `shape`. Features need no trunk, though a user may give them one."""
+    if is_target(name):
+        return Trunk(name, 128)
+    return FROZEN if len(shape) == 1 else TRUNKS[name]
 
 
-def trunk_misfit(name: str, shape: tuple[int, int, int], dataset: str) -> str | None:
+def trunk_misfit(name: str, shape: tuple[int, ...], dataset: str) -> str | None:
+    if len(shape) == 1:
+        return None
     trunk, (_, height, width) = TRUNKS.get(name), shape
     if not trunk or trunk.min_side <= min(height, width) <= max(height, width) <= trunk.max_side:
         return None
@@ -142,8 +181,8 @@ def trunk_misfit(name: str, shape: tuple[int, int, int], dataset: str) -> str | 
 
 @dataclass(frozen=True)
 class Recipe:
-    target: str  # (task, previous) -> trained: see `balearn.models.task`
-    start: str | None = None  # picks the first batch unseen; None is a class-balanced draw
+    target: str  # (task, previous) -> trained: see `balearn.training.recipes`
+    start: Start = "balanced"
     validates: bool = True
     searches: bool = False
     batch_norm: bool = True
@@ -161,10 +200,16 @@ RECIPES: dict[str, Recipe] = {
     ),
     "frugal": Recipe(
         "balearn.training.recipes.frugal:train",
-        start="balearn.training.clustering:first_batch",
+        start="clustered",
         validates=False,
         trunk="small",
         initial=20,
         hyperparameters=frugal.HYPERPARAMETERS,
     ),
 }
+
+
+def find_recipe(recipe: Method) -> Recipe:
+    """One of ours, or else a user's, named as `module:attribute`."""
+    validates = bool(recipe.options.get("validates"))
+    return RECIPES.get(recipe.base) or Recipe(recipe.base, "clustered", validates)

@@ -23,3 +23,15 @@ class Subset(Record):
     pool_size: int | None
     test_size: int | None
     seed: int
+
+
+class Training(Record):
+    """What it takes to build and train a model."""
+
+    trunk: str
+    network: str | None = None  # a user's, in place of trunk and head
+    recipe: Method
+    model: Method
+    hyperparameters: dict[str, int | float]  # unless a search finds better
+    samples: int
+    precision: str

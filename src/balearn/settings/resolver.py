@@ -10,12 +10,26 @@ from typing import Any
 from balearn.base import plugins
 from balearn.base.errors import InputError, unknown_name
 from balearn.base.fingerprints import fingerprint
+from balearn.base.plugins import Code
 from balearn.settings.defaults import Defaults
 from balearn.settings.functions import resolve_function
-from balearn.settings.methods import MODELS, RECIPES, TRUNKS, find_model
+from balearn.settings.methods import (
+    MODELS,
+    OPTIMISER_HYPERPARAMETERS,
+    PRETRAINED_SIDE,
+    RECIPES,
+    SCRATCH_SIDE,
+    TRUNKS,
+    Range,
+    find_model,
+    find_recipe,
+    hyperparameter_type,
+    is_whole_posterior,
+)
 from balearn.settings.reading import validate
 from balearn.settings.records import Method
 from balearn.settings.schema import Settings, Variant, split_variant
+from balearn.settings.section import check_value
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,7 @@ class Choice:
     method: Method
     identity: Any  # what tells its results from another's; never the name
     fixed: Mapping[str, int | float] = field(default_factory=dict)  # hyperparameters not searched
+    space: Mapping[str, Range] = field(default_factory=dict)  # those that a search varies
     models: Sequence[str] | None = None  # a function may be kept to some of the study's models
 
 
@@ -32,6 +47,11 @@ class TrunkChoice:
     name: str
     identity: Any
     pretrained: bool = False
+    whole: bool = False  # a user's network, which stands in for the head too
+
+    @property
+    def max_side(self) -> int:
+        return PRETRAINED_SIDE if self.pretrained or self.whole else SCRATCH_SIDE
 
 
 def check_distinct(kind: str, names: Sequence[str]) -> None:
@@ -40,20 +60,12 @@ def check_distinct(kind: str, names: Sequence[str]) -> None:
             raise InputError(f"two {kind} are called {name!r}; each needs a name of its own")
 
 
-def is_bayesian(model: Method) -> bool:
-    return find_model(model.base).sampled or "members" in model.options
-
-
-def ignores_kl_schedule(recipe: Method, model: Method) -> bool:
-    """That schedule runs over an epoch's batches, and the frugal recipe has no epochs."""
-    return recipe.base == "frugal" and model.options.get("kl_schedule") == "geometric"
-
-
 @dataclass(frozen=True)
 class MethodResolver:
     settings: Settings
     defaults: Defaults
     folder: Path  # where a user's modules and relative paths are
+    code: Code = field(default_factory=dict)
 
     def model(self, entry: str | Variant) -> Choice:
         name, base, given = split_variant(entry)
@@ -61,8 +73,14 @@ class MethodResolver:
             raise InputError(unknown_name("model", base, MODELS))
         model = find_model(base)
         fixed = {
-            key: _hyperparameter(name, key, given.pop(key)) for key in model.space & given.keys()
+            key: check_value(f"model {name}: {key}", given.pop(key), hyperparameter_type(key))
+            for key in model.space & given.keys()
         }
+        space = dict(model.space)
+        if self.settings.network and not model.needs_our_head:
+            space = {key: space[key] for key in OPTIMISER_HYPERPARAMETERS}
+            if idle := sorted(fixed.keys() - space.keys()):
+                raise InputError(f"model {name}: your network has its own dropout, so no {idle[0]}")
         known = model.options
         pinned = self.defaults.pin(f"model {base}", known().model_dump() if known else {})
         options = pinned | given
@@ -71,7 +89,19 @@ class MethodResolver:
                 message = unknown_name("option", unknown[0], [*known.model_fields, *model.space])
                 raise InputError(f"model {name}: {message}")
             options = validate(known, options, f"model {name}: ").model_dump()
-        return self._choice(name, f"model {base}", Method(base=base, options=options), fixed)
+        method = Method(base=base, options=options)
+        searched = {} if is_whole_posterior(method) else space
+        choice = self._choice(name, f"model {base}", method, fixed)
+        return replace(choice, space={k: v for k, v in searched.items() if k not in fixed})
+
+    def hyperparameters(self, recipe: Choice, model: Choice) -> dict[str, int | float]:
+        """Those that training uses unless a search finds better."""
+        preferred, kind = find_recipe(recipe.method).hyperparameters, find_model(model.method.base)
+        defaults = self.defaults.pin(
+            f"hyperparameters {recipe.method.base} {model.method.base}",
+            {key: preferred.get(key, values.default) for key, values in kind.space.items()},
+        )
+        return {**defaults, **model.fixed}
 
     def function(self, entry: str | Variant) -> Choice:
         name, base, given = split_variant(entry)
@@ -92,25 +122,45 @@ class MethodResolver:
 
     def recipe(self, entry: str | Variant) -> Choice:
         name, base, given = split_variant(entry)
-        if base not in RECIPES:
+        if base not in RECIPES and not plugins.is_target(base):
             raise InputError(unknown_name("recipe", base, RECIPES))
         section = self.settings.recipe_section(base)
         values = section.model_dump() | given
         options = validate(type(section), values, f"recipe {name}: ").model_dump(mode="json")
+        if base not in RECIPES:
+            changed = {key: value for key, value in options.items() if key != "trunk"}
+            identity = [base, changed | {"source": self._fingerprint(base)}]
+            return Choice(name, Method(base=base, options=options), identity)
         if options.get("min_epochs", 0) > options.get("max_epochs", math.inf):
             raise InputError(f"recipe {name}: min_epochs is above max_epochs")
         changed = self.defaults.departures(base, options)
         changed.pop("trunk", None)  # the trunk has an identity of its own
         return Choice(name, Method(base=base, options=options), [base, changed])
 
+    def given_trunk(self, recipe: Choice) -> TrunkChoice | None:
+        """The trunk or whole network that the settings name for `recipe`, if they name one."""
+        trunk, network = (
+            recipe.method.options["trunk"] or self.settings.trunk,
+            self.settings.network,
+        )
+        if network is None:
+            return self.trunk(trunk) if trunk else None
+        if trunk:
+            raise InputError(f"network replaces trunk and head, so it cannot go with trunk {trunk}")
+        if not plugins.is_target(network):
+            raise InputError(
+                f"network should be module:attribute, such as mine:make, not {network}"
+            )
+        return TrunkChoice(network, ["network", network, self._fingerprint(network)], whole=True)
+
     def trunk(self, name: str) -> TrunkChoice:
         if name in TRUNKS:
             return TrunkChoice(name, name)
         if plugins.is_target(name):
-            return TrunkChoice(name, [name, fingerprint(name, self.folder)])
+            return TrunkChoice(name, [name, self._fingerprint(name)])
         local = self.folder / Path(name).expanduser()
         if (local / "config.json").is_file():
-            return TrunkChoice(str(local.resolve()), _model_fingerprint(local), pretrained=True)
+            return TrunkChoice(str(local.resolve()), model_fingerprint(local), pretrained=True)
         if local.is_dir() or name.startswith((".", "/", "~")) or name.count("/") > 1:
             raise InputError(f"trunk {name}: {local} holds no config.json of a pretrained model")
         if name.count("/") == 1:
@@ -120,32 +170,19 @@ class MethodResolver:
             "A pretrained trunk is a Hugging Face name (owner/model) or a saved model's folder."
         )
 
+    def _fingerprint(self, target: str) -> str | None:
+        return None if target in self.code else fingerprint(target, self.folder)
+
     def _choice(
         self, name: str, topic: str, method: Method, fixed: Mapping[str, int | float] | None = None
     ) -> Choice:
         named = [method.base, *(v for v in method.options.values() if isinstance(v, str))]
-        sources = [fingerprint(n, self.folder) for n in named if plugins.is_target(n)]
+        sources = [self._fingerprint(n) for n in named if plugins.is_target(n)]
         identity = [method.base, self.defaults.departures(topic, method.options), fixed, sources]
         return Choice(name, method, identity, fixed or {})
 
 
-def _hyperparameter(model: str, key: str, value: Any) -> int | float:
-    if key == "batch_size":
-        valid, wanted = type(value) is int and value >= 2, "a whole number from 2 up"
-    elif type(value) not in (int, float):
-        valid, wanted = False, "a number"
-    elif key.startswith("dropout"):
-        valid, wanted = 0 <= value < 1, "at least 0 and below 1"
-    elif key == "kl_weight":
-        valid, wanted = 0 <= value < math.inf, "at least 0"
-    else:
-        valid, wanted = 0 < value < math.inf, "above 0"
-    if not valid:
-        raise InputError(f"model {model}: {key} should be {wanted} (got {value!r})")
-    return value if key == "batch_size" else float(value)
-
-
-def _model_fingerprint(folder: Path) -> str:
+def model_fingerprint(folder: Path) -> str:
     content = hashlib.sha256()
     for path in sorted(folder.iterdir()):
         if path.suffix in (".json", ".safetensors"):

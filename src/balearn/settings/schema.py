@@ -11,6 +11,7 @@ from balearn.settings.section import (
     Convergence,
     Listed,
     Name,
+    OwnRecipe,
     Real,
     RecipeSection,
     Section,
@@ -66,6 +67,8 @@ class Loop(Section):
     functions where that was measured to pick the same images."""
     rescore: Real = Field(0.03, gt=0, le=1)
     """The share of the pool that a screen passes on to exact scoring."""
+    targets: Whole = Field(100, ge=1)
+    """Pool images drawn each round for a function that needs target images."""
     stream: Real | None = Field(None, gt=0, lt=1)
     """See each image once, in a seeded order, and label about this share; null uses the pool."""
 
@@ -130,10 +133,14 @@ class Settings(Section):
     seed: Whole = Field(0, ge=0)
     """All randomness derives from this."""
     recipe: Methods = ["thesis"]
-    """How a round trains: `thesis`, `gal2017`, `frugal`, a variant, or a list to compare."""
+    """How a round trains: `thesis`, `gal2017`, `frugal`, a variant or `module:attribute`.
+    A list compares them."""
     trunk: str | None = None
     """`mnist`, `simplenet`, `digits`, `small`, `module:attribute`, or a pretrained model's Hugging
     Face name or folder; null suits the dataset and recipe."""
+    network: str | None = None
+    """`module:attribute` of a function from the number of classes to a whole `nn.Module`, which
+    takes the place of trunk and head."""
     threads: Whole = Field(1, ge=1, le=1024)
     """Per job, whatever `--cores` is, so that CPU results are reproducible."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -151,7 +158,7 @@ class Settings(Section):
     frugal: Frugal = Frugal()
 
     def recipe_section(self, base: str) -> RecipeSection:
-        return getattr(self, base)
+        return getattr(self, base, OwnRecipe())
 
 
 def split_variant(entry: str | Variant) -> tuple[str, str, dict[str, Any]]:

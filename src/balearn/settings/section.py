@@ -1,8 +1,12 @@
 """What every group of settings has in common."""
 
+from functools import cache
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from balearn.base.errors import InputError
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -25,6 +29,14 @@ Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Real = Annotated[float, BeforeValidator(_not_a_flag)]
 
 
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+NotNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+BatchSize = Annotated[int, Field(ge=2)]
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
@@ -34,6 +46,15 @@ class Section(BaseModel):
 class RecipeSection(Section):
     trunk: str | None = None
     """This recipe's trunk, when it should differ from the study's `trunk`."""
+
+
+class OwnRecipe(RecipeSection):
+    """A user's recipe. Its other options reach it as they are."""
+
+    model_config = ConfigDict(extra="allow")
+
+    validates: bool = False
+    """Set labels aside for it, as `task.validation`."""
 
 
 class Convergence(RecipeSection):
@@ -47,3 +68,18 @@ class Convergence(RecipeSection):
     """An epoch beats the best if it is lower by a factor of 1 + this."""
     exact_validation: bool = False
     """Draw whole weight matrices to validate, not hidden units from their mean and variance."""
+
+
+def check_value(name: str, value: Any, kind: Any) -> Any:
+    """`value` as the annotated type `kind`, or an error that starts with `name`."""
+    plain = value.item() if isinstance(value, np.generic) else value
+    try:
+        return _adapter(kind).validate_python(plain, strict=True)
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Input ")
+        raise InputError(f"{name} {problem} (got {value!r:.80})") from None
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))

@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from balearn.acquisition.distances import Targets
+from balearn.kernels.device import seeded
 from balearn.models.inputs import Images
-from balearn.models.task import seeded
 
 _SAMPLE = 4000
 _THUMBNAIL = 14

@@ -7,9 +7,10 @@ import torch
 
 from balearn.base.errors import DivergedError
 from balearn.kernels.adam import Adam
-from balearn.models.network import Network
-from balearn.models.posteriors.layers import noisy_layers
-from balearn.models.prediction import Predictor, Sampling
+from balearn.kernels.private import copy_all
+from balearn.models.network import Classifier
+from balearn.models.network_prediction import network_predictor
+from balearn.models.prediction import Sampling
 from balearn.models.task import TrainingTask
 from balearn.training.epochs import Epochs
 from balearn.training.metrics import log_mean_probs, nll
@@ -43,18 +44,18 @@ class Fit:
     converged: bool
 
 
-def validation_loss(network: Network, task: TrainingTask) -> float:
+def validation_loss(network: Classifier, task: TrainingTask) -> float:
     """Negative log-likelihood of the sampled prediction, with the same noise every time."""
     samples = task.samples
     sampling: Sampling = "exact" if task.options["exact_validation"] else "moments"
-    if sampling == "moments" and noisy_layers(network.trunk):
+    if sampling == "moments" and network.samples_every_layer:
         samples = min(samples, _WHOLE_SAMPLES)
-    predictor = Predictor([network], samples, task.validation_seed)
+    predictor = network_predictor([network], samples, task.validation_seed)
     blocks = predictor.blocks(task.images, task.validation.indices, sampling)
     return nll(torch.cat([log_mean_probs(b.logits) for b in blocks]), task.validation.labels)
 
 
-def make_epochs(network: Network, task: TrainingTask, weight_decay: float = 0.0) -> Epochs:
+def make_epochs(network: Classifier, task: TrainingTask, weight_decay: float = 0.0) -> Epochs:
     """With fresh optimiser state."""
     hyperparameters = task.hyperparameters
     return Epochs(
@@ -69,7 +70,7 @@ def make_epochs(network: Network, task: TrainingTask, weight_decay: float = 0.0)
     )
 
 
-def fit(network: Network, task: TrainingTask, max_epochs: int, weight_decay: float = 0.0) -> Fit:
+def fit(network: Classifier, task: TrainingTask, max_epochs: int, weight_decay: float = 0.0) -> Fit:
     options = task.options
     epochs = make_epochs(network, task, weight_decay)
     plateau = Plateau(options["patience"], options["tolerance"])
@@ -83,8 +84,8 @@ def fit(network: Network, task: TrainingTask, max_epochs: int, weight_decay: flo
                 f"labels and learning rate {task.hyperparameters['learning_rate']:.3g}"
             )
         if plateau.record(loss):
-            torch._foreach_copy_(best, state)
+            copy_all(best, state)
         if plateau.reached and epoch >= options["min_epochs"]:
             break
-    torch._foreach_copy_(state, best)
+    copy_all(state, best)
     return Fit(plateau.best, epoch, plateau.reached)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from balearn.kernels.adam import Adam
 from balearn.kernels.graphs import ReplayedStep
-from balearn.models.network import Network
+from balearn.models.network import Classifier, Network
 
 
 def batch_count(images: int, batch_size: int) -> int:
@@ -25,7 +25,7 @@ def kl_shares(batches: int, schedule: str) -> list[float]:
 
 
 def make_step(
-    network: Network, optimiser: Adam, loss: Callable[..., Tensor], reduced: bool
+    network: Classifier, optimiser: Adam, loss: Callable[..., Tensor], reduced: bool
 ) -> Callable[..., None]:
     """One update on `loss(*tensors)`: in bfloat16 if `reduced`, and as a graph on CUDA."""
     device = optimiser.learning_rate.device
@@ -48,7 +48,7 @@ def make_step(
 class Epochs:
     def __init__(
         self,
-        network: Network,
+        network: Classifier,
         optimiser: Adam,
         inputs: Tensor,
         labels: Tensor,
@@ -62,7 +62,8 @@ class Epochs:
         shares = torch.tensor(kl_shares(self.batches, kl_schedule), device=inputs.device)
         self.kl_scales = (shares * (self.batches * kl_weight / len(inputs))).unbind()
         self.step = make_step(network, optimiser, self.loss, reduced)
-        for module in network.modules():
+        # A user's whole network keeps its batch norm as it is.
+        for module in network.modules() if isinstance(network, Network) else ():
             if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                 # Statistics should remember about one epoch. With the usual momentum and one step
                 # an epoch, early stopping would judge weights by those of ten epochs before.

@@ -5,21 +5,20 @@ import math
 import torch
 from torch import Tensor
 
-from balearn.models.network import Network
-from balearn.models.prediction import Predictor
+from balearn.models.network import Classifier
+from balearn.models.network_prediction import mean_logits
 from balearn.models.task import Labelled, TrainingTask
 
 _TRUST_SCALE = 4  # labels a class
 
 
-def pseudo_labels(network: Network, task: TrainingTask) -> Labelled:
+def pseudo_labels(network: Classifier, task: TrainingTask) -> Labelled:
     """The surest guesses in a fresh sample of the pool."""
     pool, labels = task.pool, task.train.labels
     sample = pool[torch.randperm(len(pool), device=pool.device)[: task.options["pool_sample"]]]
     known = labels.unique()
-    blocks = Predictor([network], 1, task.seed).blocks(task.images, sample, "none", hidden=True)
-    with torch.no_grad():  # with no noise, so that every model guesses alike
-        probs = torch.cat([network.output(b.hidden)[:, known] for b in blocks]).softmax(dim=1)
+    # With no noise, so that every model guesses alike.
+    probs = mean_logits(network, task.images, sample)[:, known].softmax(dim=1)
     # Trusting early would hide from acquisition the very images that need a true label.
     trust = 1 - math.exp(-len(labels) / len(known) / _TRUST_SCALE)
     kept = surest_by_class(probs, min(trust, task.options["trusted_share"]))

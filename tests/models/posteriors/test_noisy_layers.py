@@ -6,7 +6,7 @@ import torch
 from scipy import integrate, stats
 from torch import distributions, nn
 
-from balearn.models.posteriors.bbb import BayesByBackprop, softplus
+from balearn.models.posteriors.bbb import LearnedGaussian, softplus
 from balearn.models.posteriors.mcdo import Dropout
 from balearn.models.posteriors.vgdo import kingma_kl, molchanov_kl, variational_dropout
 
@@ -17,7 +17,7 @@ def seed():
 
 
 def wide_bbb(layer, **options):
-    posterior = BayesByBackprop(layer, 0.7, **options)
+    posterior = LearnedGaussian(layer, 0.7, **options)
     posterior.rho.data.uniform_(-2, 0)
     return posterior
 
@@ -30,7 +30,7 @@ def test_softplus_and_its_gradient_are_torchs():
 
 
 def test_bbb_starts_at_rho_minus_five():
-    deviation = BayesByBackprop(nn.Linear(2, 2), 1.0).variance().sqrt()
+    deviation = LearnedGaussian(nn.Linear(2, 2), 1.0).variance().sqrt()
     torch.testing.assert_close(deviation, torch.full((2, 2), math.log1p(math.exp(-5))))
 
 
@@ -45,7 +45,7 @@ def test_gaussian_kl_is_summed_over_weights(layer):
 @torch.no_grad()
 def test_mixture_kl_is_the_integral():
     options = {"prior": "mixture", "wide_share": 0.25, "narrow_sigma": 0.05}
-    posterior = BayesByBackprop(nn.Linear(500, 400), 0.7, **options)
+    posterior = LearnedGaussian(nn.Linear(500, 400), 0.7, **options)
     posterior.weight.fill_(0.1)
     posterior.rho.fill_(-2)
     q = stats.norm(0.1, math.log1p(math.exp(-2)))
@@ -75,8 +75,8 @@ def test_dropout_kl_follows_the_integral_and_falls_as_alpha_rises(kl, alphas, wi
     assert fitted - fitted[-1] == pytest.approx(true - true[-1], abs=within)
 
 
-@pytest.mark.parametrize(("per", "count"), [("layer", 1), ("neuron", 7), ("weight", 35)])
-def test_dropout_kl_is_counted_once_per_alpha(per, count):
+@pytest.mark.parametrize(("per", "count"), [("layer", 7), ("neuron", 7), ("weight", 35)])
+def test_dropout_kl_is_counted_once_per_noise_variable(per, count):
     a = 0.3
     one = -(
         0.5 * math.log(a) + 1.16145124 * (a - 1) - 1.50204118 * (a**2 - 1) + 0.58629921 * (a**3 - 1)

@@ -7,7 +7,7 @@ from balearn.data.prepared import load_prepared
 from balearn.data.splits import balanced_split
 from balearn.settings.functions import FUNCTIONS
 from balearn.settings.methods import MODELS
-from balearn.study.jobs import cell as loop
+from balearn.training.recipes import thesis
 
 
 def true_labels(out):
@@ -86,13 +86,14 @@ def test_a_short_last_round_does_not_bend_a_raised_budget(tmp_path):
 
 
 def test_a_round_trains_with_the_nearest_searchs_winner(tmp_path, monkeypatch):
-    seen, train = [], loop.train_members
+    seen, train = [], thesis.train
 
-    def spy(recipe, task, previous):
-        seen.append((task.hyperparameters, bool(previous)))
-        return train(recipe, task, previous)
+    def spy(task, previous):
+        if len(task.validation) == 20:  # a cell's, and not a search's
+            seen.append((task.hyperparameters, bool(previous)))
+        return train(task, previous)
 
-    monkeypatch.setattr(loop, "train_members", spy)
+    monkeypatch.setattr(thesis, "train", spy)
     changes = {"models": ["classical"], "search.sizes": [20, 60], "loop.budget": 50}
     run_here(tmp_path / "out", SEARCH, changes)
     trials = results(tmp_path / "out", "trials")

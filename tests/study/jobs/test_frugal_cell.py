@@ -33,7 +33,7 @@ def test_it_learns_and_counts_every_label(run_study, shapes):
     assert rounds[-1]["accuracy"] > 0.9
 
 
-@pytest.mark.parametrize("model", ["classical", "mcdo", "vgdo", "bbb"])
+@pytest.mark.parametrize("model", ["vgdo", "bbb"])
 def test_a_resumed_cell_equals_an_unbroken_one(run_study, shapes, model):
     run_study("resumed", shapes, models=[model], loop={"budget": 10, "batch": 4, "samples": 4})
     resumed = run_study("resumed", shapes, models=[model])
@@ -68,3 +68,11 @@ def test_augmentation_can_be_switched(given, meant):
 def test_study_files_are_valid_and_have_a_baseline(study):
     settings = resolve_settings(read_study(study)[0], Defaults().settings())
     assert "frugal" in settings.recipe and "random" in settings.functions
+
+
+def test_a_resumed_cell_trains_on_the_first_batch_that_it_recorded(run_study, shapes, monkeypatch):
+    run_study("resumed", shapes, loop={"budget": 10, "batch": 4, "samples": 4})
+    unbroken = run_study("unbroken", shapes)
+    # As on a node that rounds its way to other clusters.
+    monkeypatch.setattr("balearn.learner.state.first_batch", lambda _, pool, n, seed: pool[:n])
+    assert run_study("resumed", shapes) == unbroken

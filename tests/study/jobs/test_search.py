@@ -34,7 +34,7 @@ def test_more_trials_continue_the_same_search(tmp_path):
 
 
 def test_a_trial_that_diverges_is_recorded_and_the_search_goes_on(tmp_path, monkeypatch):
-    train, calls = search.train_members, []
+    train, calls = search.fit_posterior, []
 
     def diverging(*arguments):
         calls.append(None)
@@ -42,7 +42,7 @@ def test_a_trial_that_diverges_is_recorded_and_the_search_goes_on(tmp_path, monk
             raise DivergedError("the loss is not finite")
         return train(*arguments)
 
-    monkeypatch.setattr(search, "train_members", diverging)
+    monkeypatch.setattr(search, "fit_posterior", diverging)
     assert len(run_here(tmp_path / "out", SEARCH)) == 3
     trials = results(tmp_path / "out", "trials")
     assert trials.status.tolist() == ["failed", "ok", "ok"]

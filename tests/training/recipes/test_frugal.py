@@ -3,10 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from networks import train_members
 
 from balearn.base.errors import DivergedError
+from balearn.kernels.device import seeded
 from balearn.models.posteriors.bbb import INITIAL_RHO
-from balearn.models.task import Labelled, seeded, train_members
+from balearn.models.task import Labelled
 from balearn.models.trunks.small import small
 from balearn.settings.methods import MODELS
 from balearn.training.recipes.frugal import draw

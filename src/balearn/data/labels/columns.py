@@ -11,7 +11,7 @@ from balearn.base.errors import InputError
 from balearn.base.wording import some_of
 from balearn.data.collection import SPLIT_NAMES
 from balearn.data.images.files import IMAGE_SUFFIXES
-from balearn.data.labels.sheets import Find, Row, Sheet, read_sheets
+from balearn.data.labels.sheets import Row, Sheet, read_sheets
 
 # Best first. Case, spaces, punctuation and a remark in brackets do not count.
 PATH_COLUMNS = (
@@ -45,8 +45,8 @@ class _Layout(NamedTuple):
     labels: list[int]
 
 
-def read_records(path: Path, find: Find, notices: list[str]) -> list[Record]:
-    sheets = read_sheets(path, find, notices)
+def read_records(path: Path, notices: list[str]) -> list[Record]:
+    sheets = read_sheets(path, notices)
     tops = [_top(sheet) for sheet in sheets]
     for locate in (_by_names, _by_content):
         found = [

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
@@ -64,7 +63,7 @@ def read_matched(files: Iterable[Path], find: Finder, notices: list[str]) -> lis
     """The rows that have a label, checked, each with the path of the image that it means."""
     records, problems, stale = [], [], []
     for file in map(Path, files):
-        rows = read_records(file, partial(find, table=file), notices)
+        rows = read_records(file, notices)
         if rows and not any(record.label for record in rows):
             notices.append(f"{file} adds nothing: its label column is empty.")
         for record in rows:

@@ -29,8 +29,6 @@ _NOT_TABLES = {
     b"{\\rtf": "a rich text file",
 }
 
-Find = Callable[[str], list[str]]  # the images that a path may mean
-
 
 class Row(NamedTuple):
     number: int  # as a spreadsheet shows it
@@ -44,7 +42,7 @@ class Sheet(NamedTuple):
     rows: Callable[[], Iterator[Row]]  # those that are not empty
 
 
-def read_sheets(path: Path, find: Find, notices: list[str]) -> list[Sheet]:
+def read_sheets(path: Path, notices: list[str]) -> list[Sheet]:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a table of labels")

@@ -1,6 +1,11 @@
-"""Bayes by Backprop (Blundell et al. 2015). `strength` is the prior's σ."""
+"""`bbb`: Bayes by Backprop (Blundell et al. 2015).
+
+Each weight of the head is a Gaussian N(μ, σ²), with σ = ln(1 + e^ρ). Training learns μ and ρ, and
+the KL divergence from the prior keeps σ from vanishing. The prior's σ is `prior_1` or `prior_2`.
+"""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,8 +13,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from balearn.models.posteriors.layers import GaussianWeights, NoisyLayer
+from balearn.models.posteriors.noisy_network import Hyperparameters, NoisyNetwork
 
 INITIAL_RHO = -5.0
+
+
+class BayesByBackprop(NoisyNetwork):
+    def noisy(self, layer: Any, place: str, hyperparameters: Hyperparameters) -> NoisyLayer:
+        return LearnedGaussian(layer, hyperparameters[f"prior_{place}"], **self.options)
+
+
+class BayesByBackpropThroughout(BayesByBackprop):
+    """`bbb_full` has Gaussian convolutions too."""
+
+    def sampled_convolutions(self, convolutions: Sequence[nn.Conv2d]) -> Sequence[nn.Conv2d]:
+        return convolutions
 
 
 class _Softplus(torch.autograd.Function):
@@ -31,7 +49,9 @@ def softplus(rho: Tensor) -> Tensor:
     return _Softplus.apply(rho) if rho.is_cpu else functional.softplus(rho)
 
 
-class BayesByBackprop(GaussianWeights):
+class LearnedGaussian(GaussianWeights):
+    """`strength` is the prior's σ."""
+
     def __init__(
         self,
         layer: nn.Linear | nn.Conv2d,

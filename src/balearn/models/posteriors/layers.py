@@ -1,4 +1,4 @@
-"""The shape that every posterior has: a distribution over one layer's weights."""
+"""Noise on one layer: a distribution over its weights, to train with and to sample."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Generator, Tensor, nn
 
+from balearn.kernels.private import convolve
 from balearn.kernels.products import linear
 
 
@@ -41,8 +42,13 @@ class NoisyLayer(nn.Module):
     def transform(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         """This layer's operation, with other weights."""
         if isinstance(self.layer, nn.Conv2d):
-            return self.layer._conv_forward(x, weight, bias)
+            return convolve(self.layer, x, weight, bias)
         return linear(x, weight, bias)
+
+
+class NoNoise(NoisyLayer):
+    def draw(self, samples: int, generator: Generator | None) -> Tensor:
+        return self.weight.expand(samples, *self.weight.shape)
 
 
 class InputNoise(NoisyLayer):
@@ -55,6 +61,11 @@ class InputNoise(NoisyLayer):
     def multiplier_variance(self) -> Tensor | float:
         """One value, or [inputs]."""
         raise TypeError(f"{type(self).__name__} should define multiplier_variance()")
+
+    @property
+    def is_mask(self) -> bool:
+        """Whether every multiplier is 0 or 1 / (1 - strength), which samples can share work on."""
+        return False
 
     @property
     def inputs(self) -> int:

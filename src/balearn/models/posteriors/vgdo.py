@@ -1,12 +1,24 @@
-"""Variational Gaussian dropout (Kingma, Salimans and Welling 2015). `strength` is the first α."""
+"""`vgdo`: variational Gaussian dropout (Kingma, Salimans and Welling 2015).
+
+Each input of the head's layers is multiplied by noise from N(1, α), in training and to predict.
+α starts at `alpha_1` or `alpha_2` and is learned: the fit to the labels pulls it down, and the KL
+divergence from a log-uniform prior pulls it up.
+"""
 
 import math
+from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from balearn.models.posteriors.layers import GaussianWeights, InputNoise, NoisyLayer
+from balearn.models.posteriors.noisy_network import Hyperparameters, NoisyNetwork
+
+
+class VariationalDropout(NoisyNetwork):
+    def noisy(self, layer: Any, place: str, hyperparameters: Hyperparameters) -> NoisyLayer:
+        return variational_dropout(layer, hyperparameters[f"alpha_{place}"], **self.options)
 
 
 def kingma_kl(log_alpha: Tensor) -> Tensor:
@@ -49,6 +61,10 @@ class _LearnedAlpha(NoisyLayer):
 
 
 class NoisyInputs(_LearnedAlpha, InputNoise):
+    def kl(self) -> Tensor:
+        """Each input has noise of its own, so an α that they share counts once for each."""
+        return super().kl() if self.log_alpha.numel() > 1 else self.inputs * super().kl()
+
     def multipliers(self, samples: int, generator: Generator | None) -> Tensor:
         noise = torch.randn(samples, self.inputs, generator=generator, device=self.weight.device)
         return 1 + self.alpha().sqrt() * noise

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from balearn.data.splits import Split
 from balearn.study.checkpoints import History
 from balearn.study.plan.jobs import CellJob
 from balearn.study.plan.schedule import nearest_size, round_sizes
@@ -52,21 +51,22 @@ class CellState:
 
     @property
     def starts_afresh(self) -> bool:
-        return self.round in self.fresh_starts
+        return (
+            self.round == 0
+            or self.hyperparameters != self.rounds[self.round - 1]["hyperparameters"]
+        )
 
     @property
-    def labelled_before(self) -> int:
-        return self.history[-1]["n_train"] if self.history else 0
+    def acquired(self) -> np.ndarray:
+        """Every image that has been paid for, in order."""
+        return np.array([index for done in self.history for index in done["added_index"]], np.int64)
+
+    @property
+    def room(self) -> int:
+        """How many labels this round adds."""
+        before = self.history[-1]["n_train"] if self.history else 0
+        return self.rounds[self.round]["n_train"] - before
 
     @property
     def streamed(self) -> int:
         return self.history[-1]["streamed"] if self.history else 0
-
-    def indices(self, first: Split) -> tuple[np.ndarray, np.ndarray]:
-        """This round's training set, in the order it was acquired, and its pool."""
-        chosen = [np.array(done["chosen"], np.int64) for done in self.history]
-        train = np.concatenate([first.train, *chosen])[: self.rounds[self.round]["n_train"]]
-        return train, first.pool[~np.isin(first.pool, train)]
-
-    def advance(self, record: dict[str, Any]) -> None:
-        self.history.append(record)

@@ -1,21 +1,22 @@
-"""A job's data on its device, and the tasks made from it."""
+"""A job's data on its device."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from balearn.base.seeds import derive_seed
 from balearn.data.prepared import load_prepared
-from balearn.data.splits import test_indices
+from balearn.data.splits import Split, test_indices
+from balearn.learner.fitting import make_task
+from balearn.learner.labels import LabelSet
+from balearn.learner.pool import ImagePool, Preparation
+from balearn.learner.spec import Seeds
 from balearn.models.inputs import Images
-from balearn.models.network import ModelSpec
 from balearn.models.task import Labelled, TrainingTask
-from balearn.settings.methods import RECIPES, find_trunk
 from balearn.study.jobs.features import load_features
 from balearn.study.plan.setup import Setup
 
@@ -23,71 +24,58 @@ from balearn.study.plan.setup import Setup
 @dataclass(frozen=True)
 class JobData:
     setup: Setup
-    images: Images  # what the network sees of the training set
-    pixels: Images  # the same, unless a pretrained trunk has made features of them
+    pool: ImagePool  # the whole training set
     labels: np.ndarray  # the oracle: the dataset's own class numbers
     test_images: Images
     test: Labelled
 
     @classmethod
     def open(cls, setup: Setup, root: Path, device: torch.device) -> "JobData":
-        data = load_prepared(root / setup.prepared)
-        if setup.features:
-            arrays = load_features(root / setup.features)
-            images, test_images = (Images.of(array, device) for array in arrays)
-            pixels = Images.of(data.train_images, torch.device("cpu"), data.mean, data.std)
-        else:
-            images = pixels = Images.of(data.train_images, device, data.mean, data.std)
-            test_images = Images.of(data.test_images, device, data.mean, data.std)
-        measured = test_indices(data.test_labels, setup.subset)
-        test = _labelled(measured, data.test_labels, setup, device)
-        return cls(setup, images, pixels, data.train_labels, test_images, test)
+        files = [root / name for name in filter(None, [setup.prepared, setup.features])]
+        stamps = tuple((file, file.stat().st_ino, file.stat().st_mtime_ns) for file in files)
+        pool, labels, test_images, test_labels = _load(stamps, setup.dataset.photographs, device)
+        measured = test_indices(test_labels, setup.subset)
+        outputs = np.searchsorted(setup.subset.classes, test_labels[measured])
+        test = Labelled(*(torch.from_numpy(column).to(device) for column in (measured, outputs)))
+        return cls(setup, pool, labels, test_images, test)
 
     @property
-    def spec(self) -> ModelSpec:
-        setup = self.setup
-        return ModelSpec(
-            find_trunk(setup.trunk, setup.features is not None),
-            self.images.shape,
-            len(setup.subset.classes),
-            setup.model,
-            RECIPES[setup.recipe.base].batch_norm,
+    def images(self) -> Images:
+        return self.pool.images
+
+    def label_set(self, split: Split) -> LabelSet:
+        train, validation = (
+            dict(zip(part.tolist(), self.labels[part].tolist(), strict=True))
+            for part in (split.train, split.validation)
         )
-
-    def on_device(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(indices).to(self.images.device)
-
-    def label(self, indices: np.ndarray) -> Labelled:
-        return _labelled(indices, self.labels, self.setup, self.images.device)
+        return LabelSet(split.pool, self.setup.subset.classes, train, validation)
 
     def task(
-        self,
-        train: np.ndarray,
-        validation: np.ndarray,
-        pool: np.ndarray,
-        hyperparameters: Mapping[str, Any],
-        run: int | str,
-        step: int,
+        self, split: Split, hyperparameters: Mapping[str, Any], run: int | str, number: int
     ) -> TrainingTask:
-        setup = self.setup
-        return TrainingTask(
-            spec=self.spec,
-            images=self.images,
-            train=self.label(train),
-            validation=self.label(validation),
-            pool=self.on_device(pool),
-            hyperparameters=hyperparameters,
-            options=setup.recipe.options,
-            photographs=setup.dataset.photographs,
-            samples=setup.samples,
-            reduced=setup.precision == "bfloat16",
-            seed=derive_seed(setup.subset.seed, run, step, "train"),
-            validation_seed=derive_seed(setup.subset.seed, run, "validate"),
-        )
+        """For one training outside a cell."""
+        setup = self.setup.model_copy(update={"hyperparameters": dict(hyperparameters)})
+        seeds = Seeds(setup.subset.seed, run)
+        return make_task(setup, self.pool, self.label_set(split), seeds, number, {})
 
 
-def _labelled(
-    indices: np.ndarray, labels: np.ndarray, setup: Setup, device: torch.device
-) -> Labelled:
-    outputs = np.searchsorted(setup.subset.classes, labels[indices])
-    return Labelled(torch.from_numpy(indices).to(device), torch.from_numpy(outputs).to(device))
+@lru_cache(maxsize=1)  # so that the jobs of one process share a dataset
+def _load(
+    stamps: tuple[tuple[Path, int, int], ...], photographs: bool, device: torch.device
+) -> tuple[ImagePool, np.ndarray, Images, np.ndarray]:
+    prepared, *features = (file for file, *_ in stamps)
+    data = load_prepared(prepared)
+    *sides, channels = data.train_images.shape[1:]
+    pixels = Preparation(shape=(channels, *sides), mean=data.mean, std=data.std)
+    preparation, train, test = pixels, data.train_images, data.test_images
+    if features:
+        train, test = load_features(features[0])
+        preparation = Preparation(shape=pixels.shape)
+
+    def raw() -> Images:
+        return pixels.images(data.train_images, torch.device("cpu"))
+
+    pool = ImagePool(
+        preparation.images(train, device), photographs, preparation, raw if features else None
+    )
+    return pool, data.train_labels, preparation.images(test, device), data.test_labels

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 import balearn
-from balearn.base.errors import DivergedError
+from balearn.base.errors import DivergedError, InputError
 from balearn.base.seeds import derive_seed
 from balearn.data.splits import Split, balanced_split
-from balearn.models.prediction import Predictor
-from balearn.models.task import train_members
+from balearn.learner.fitting import fit_posterior
+from balearn.models.posteriors.noisy_network import NoisyNetwork
 from balearn.settings.methods import find_model
 from balearn.study.checkpoints import History
 from balearn.study.jobs.data import JobData
@@ -42,11 +42,15 @@ def search(
 def _objective(
     job: SearchJob, data: JobData, split: Split, values: dict[str, Any], trial: int
 ) -> dict[str, Any]:
-    hyperparameters, run = job.setup.hyperparameters | values, f"search {job.size}"
-    task = data.task(split.train, split.validation, split.pool, hyperparameters, run, trial)
-    (trained,) = train_members(job.setup.recipe.base, task)
-    predictor = Predictor([trained.network], task.samples, task.validation_seed)
+    task = data.task(split, job.setup.hyperparameters | values, f"search {job.size}", trial)
+    if not isinstance(task.spec.new_posterior(), NoisyNetwork):
+        raise InputError(
+            f"{job.setup.model.base} fits itself, so there is nothing to search: give it the "
+            "option `kind: posterior`"
+        )
+    posterior = fit_posterior(task)
+    predictor = posterior.predictor(task.samples, task.validation_seed)
     predictions = Predictions.of(predictor.blocks(task.images, task.validation.indices))
     if not math.isfinite(score := brier(predictions.probs, task.validation.labels)):
         raise DivergedError("the Brier score is not finite")
-    return {"brier": score, "epochs": trained.epochs}
+    return {"brier": score, "epochs": posterior.summary().epochs}

@@ -7,11 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
-from balearn.data.splits import pool_indices
+from balearn.data.splits import Split, pool_indices
 from balearn.kernels.device import device_name, synchronise
-from balearn.models.prediction import Predictor
-from balearn.models.task import TrainingTask
+from balearn.learner.fitting import fit_posterior
+from balearn.models.network_prediction import network_predictor
+from balearn.models.posteriors.noisy_network import NoisyNetwork
+from balearn.models.task import Labelled, TrainingTask
 from balearn.study.jobs.data import JobData
 from balearn.training.convergence import make_epochs
 
@@ -20,10 +23,15 @@ WARM_UP = 3
 
 def one_batch(task: TrainingTask, entry: str) -> Callable[[], Any]:
     """A training step on all of the task's images, or their sampled prediction."""
-    members = task.spec.model.options.get("members", 1)
-    networks = [task.new_network() for _ in range(members)]
+    posterior = task.spec.new_posterior()
+    if not isinstance(posterior, NoisyNetwork):  # it has no steps, so a whole fit stands for one
+        if entry == "train":
+            return lambda: fit_posterior(task)
+        predictor = fit_posterior(task).predictor(task.samples, task.seed)
+        return lambda: predictor.probs(task.images, task.train.indices)
+    networks = [task.new_network() for _ in range(posterior.members)]
     if entry == "predict":
-        predictor = Predictor(networks, task.samples, task.seed)
+        predictor = network_predictor(networks, task.samples, task.seed)
         return lambda: predictor.probs(task.images, task.train.indices)
     whole = replace(task, hyperparameters={**task.hyperparameters, "batch_size": len(task.train)})
     epochs = [make_epochs(network, whole) for network in networks]
@@ -35,12 +43,22 @@ def one_batch(task: TrainingTask, entry: str) -> Callable[[], Any]:
     return step
 
 
+def task_on(data: JobData, indices: np.ndarray) -> TrainingTask:
+    """One batch of these images, which may repeat. It validates on itself."""
+    task = data.task(
+        Split(indices, indices[:0], indices[:0]), data.setup.hyperparameters, "timing", 0
+    )
+    outputs = np.searchsorted(data.setup.subset.classes, data.labels[indices])
+    batch = Labelled(*(torch.from_numpy(x).to(data.images.device) for x in (indices, outputs)))
+    return replace(task, train=batch, validation=batch)
+
+
 def time_batches(data: JobData, entry: str, batches: int) -> dict[str, Any]:
     """`entry` is `train_<batch size>` or `predict_<batch size>`."""
     kind, size = entry.split("_")
     setup, device = data.setup, data.images.device
     indices = np.resize(pool_indices(data.labels, setup.subset), int(size))
-    task = data.task(indices, indices[:0], indices[:0], setup.hyperparameters, "timing", 0)
+    task = task_on(data, indices)
     work, milliseconds = one_batch(task, kind), []
     for _ in range(WARM_UP + batches):
         start = time.perf_counter()

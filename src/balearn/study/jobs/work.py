@@ -16,7 +16,7 @@ from balearn.study.jobs.context import JobContext
 from balearn.study.plan import jobs
 
 TIMING_TASKS = ("train_32", "train_128", "predict_32")
-_NOT_RESULTS = ("chosen", "members", "network", "version", "device")
+_NOT_RESULTS = ("chosen", "members", "posterior", "network", "version", "device")
 
 
 def download(job: jobs.DataJob, context: JobContext) -> None:
@@ -26,17 +26,17 @@ def download(job: jobs.DataJob, context: JobContext) -> None:
 
 
 def fetch(job: jobs.FetchJob, context: JobContext) -> None:
-    from balearn.models.trunks.pretrained import fetch
+    from balearn.models.trunks.pretrained import commit_of, fetch
 
-    fetch(job.trunk)
-    write_json(context.folder.root / job.output, context.about())
+    commit = commit_of(fetch(job.trunk))
+    write_json(context.folder.root / job.output, context.about() | {"commit": commit})
 
 
 def features(job: jobs.FeaturesJob, context: JobContext) -> None:
-    device, folder = context.device(), context.folder
+    device = context.device()
     from balearn.study.jobs.features import compute_features
 
-    compute_features(job, folder.root, folder.checkpoints(job), device, context.progress)
+    compute_features(job, context.folder.root, device, context.progress)
 
 
 def search(job: jobs.SearchJob, context: JobContext) -> None:
@@ -67,9 +67,10 @@ def cell(job: jobs.CellJob, context: JobContext) -> None:
     state.history, weights = checkpoints.restore(state.fresh_starts)
     if not state.finished:
         data = context.data(job.setup, state.round)
-        from balearn.study.jobs.cell import Cell
+        from balearn.study.jobs.cell import run_cell
 
-        Cell(job, data).run(state, weights, context.committer(checkpoints, "round"))
+        commit = context.committer(checkpoints, "round")
+        run_cell(job, data, state, weights, commit)
     history = state.history
     context.note_versions(history)
     context.write(

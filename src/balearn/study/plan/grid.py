@@ -9,15 +9,15 @@ from balearn.base.errors import InputError
 from balearn.settings.datasets import DatasetInfo
 from balearn.settings.defaults import Defaults
 from balearn.settings.functions import resolve_function
-from balearn.settings.methods import PRETRAINED_SIDE, SCRATCH_SIDE, find_model
-from balearn.settings.reading import flatten
-from balearn.settings.resolver import (
-    Choice,
-    MethodResolver,
-    check_distinct,
-    ignores_kl_schedule,
+from balearn.settings.methods import (
+    SCRATCH_SIDE,
     is_bayesian,
+    is_whole_posterior,
 )
+from balearn.settings.pairs import function_misfit, ignores_kl_schedule, model_misfit
+from balearn.settings.reading import flatten
+from balearn.settings.report import check_baseline
+from balearn.settings.resolver import Choice, MethodResolver, check_distinct
 from balearn.settings.schema import Settings
 from balearn.study.plan.job_maker import JobMaker
 from balearn.study.plan.jobs import Entry
@@ -25,7 +25,17 @@ from balearn.study.plan.schedule import nearest_size
 from balearn.study.plan.splits import SplitPlan, plan_splits
 
 MAX_CELLS = 20_000
-_PROTOCOL_KEYS = ("recipe", "runs", "trunk", "precision", "data.", "loop.", "search.", "thesis.")
+_PROTOCOL_KEYS = (
+    "recipe",
+    "runs",
+    "trunk",
+    "network",
+    "precision",
+    "data.",
+    "loop.",
+    "search.",
+    "thesis.",
+)
 
 
 def make_grid(
@@ -42,11 +52,8 @@ def make_grid(
     if size > MAX_CELLS:
         raise InputError(f"the grid has {size:,} cells, and a study may have {MAX_CELLS:,}")
 
-    trunks = [recipe.method.options["trunk"] or settings.trunk for recipe in recipes]
-    sides = [
-        PRETRAINED_SIDE if trunk and resolver.trunk(trunk).pretrained else SCRATCH_SIDE
-        for trunk in trunks
-    ]
+    trunks = [resolver.given_trunk(recipe) for recipe in recipes]
+    sides = [trunk.max_side if trunk else SCRATCH_SIDE for trunk in trunks]
     described = {
         side: [
             describe(entry, folder, image_size=settings.data.image_size, max_side=side)
@@ -61,6 +68,8 @@ def make_grid(
             grid.add(plan_splits(resolver, described[side][position], recipe), models, functions)
     if not grid.cells:
         raise InputError("no pair of model and function is left:\n" + "\n".join(grid.notices))
+    pairs = {(str(cell.names["model"]), str(cell.names["function"])) for cell in grid.cells}
+    check_baseline(settings.report, pairs)
 
     grid.description = _describe_methods(models, functions, recipes) | {
         "settings": settings.model_dump(mode="json"),
@@ -128,6 +137,7 @@ class Grid:
                 "dataset": dataset,
                 "recipe": recipe,
                 "trunk": splits.trunk.name,
+                "network": self.settings.network,
                 "pretrained": splits.trunk.pretrained,
                 "initial": splits.initial,
                 "validation": splits.validation,
@@ -150,14 +160,11 @@ class Grid:
         if choice.models is not None and model.name not in choice.models:
             return False
         function = resolve_function(choice.method.base, choice.method.options)
-        loop, kind = self.settings.loop, find_model(model.method.base)
-        pair = f"{model.name} with {choice.name} is left out"
-        if kind.throughout and splits.trunk.pretrained:
-            notice = f"{model.name} is left out of {splits.recipe.name}: its trunk is frozen."
-        elif "posterior" in function.needs and not is_bayesian(model.method):
-            notice = f"{pair}: it measures disagreement, and that model has no posterior."
-        elif "posterior" in function.needs and kind.sampled and loop.samples == 1:
-            notice = f"{pair}: it measures disagreement, and loop.samples is 1."
+        loop = self.settings.loop
+        if problem := model_misfit(model.method, splits.trunk):
+            notice = f"{model.name} is left out of {splits.recipe.name}: {problem}."
+        elif problem := function_misfit(model.method, function, loop.samples):
+            notice = f"{model.name} with {choice.name} is left out: {problem}."
         elif loop.stream and function.kind == "selector" and function.needs:
             notice = f"{choice.name} is left out: it needs a pool, and loop.stream is set."
         else:
@@ -180,11 +187,8 @@ def _describe_methods(
             model.name: {
                 "base": model.method.base,
                 "bayesian": is_bayesian(model.method),
-                "space": {
-                    key: asdict(values)
-                    for key, values in find_model(model.method.base).space.items()
-                    if key not in model.fixed
-                },
+                "kind": "posterior" if is_whole_posterior(model.method) else "network",
+                "space": {key: asdict(values) for key, values in model.space.items()},
                 "options": {**model.method.options, **model.fixed},
             }
             for model in models

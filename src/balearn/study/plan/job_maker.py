@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from balearn.settings.functions import resolve_function
-from balearn.settings.methods import RECIPES, find_model
+from balearn.settings.methods import find_model
 from balearn.settings.resolver import Choice, MethodResolver
 from balearn.study.plan import jobs
 from balearn.study.plan.naming import JobNamer
@@ -43,8 +43,10 @@ class JobMaker:
             others = map(self.resolver.model, self.settings.models)
             taken = any(m.name == shared_search.name and m.identity != identity for m in others)
             name = model.name if model.fixed or taken else shared_search.name
-            model = replace(shared_search, name=name, identity=identity, fixed=model.fixed)
-        searched = [key for key in find_model(model.method.base).space if key not in model.fixed]
+            model = replace(
+                shared_search, name=name, identity=identity, fixed=model.fixed, space=model.space
+            )
+        searched = list(model.space)
         setup, identity = self._setup(model, _BETWEEN_ROUNDS)
         search = self.settings.search
         return model, {
@@ -74,6 +76,8 @@ class JobMaker:
         outputs = {size: searches[size].output for size in sorted(used)}
         ignored = {"budget", "samples"}
         resolved = resolve_function(function.method.base, function.method.options)
+        if "targets" not in resolved.needs:
+            ignored.add("targets")
         if not resolved.needs:
             ignored.add("candidates")
         if resolved.kind != "score" or loop.stream or not find_model(model.method.base).sampled:
@@ -143,20 +147,16 @@ class JobMaker:
     def _setup(self, model: Choice, unused: Container[str] = ()) -> tuple[Setup, Any]:
         splits, settings = self.splits, self.settings
         kind, recipe = find_model(model.method.base), splits.recipe.method.base
-        preferred = RECIPES[recipe].hyperparameters
-        defaults = self.defaults.pin(
-            f"hyperparameters {recipe} {model.method.base}",
-            {key: preferred.get(key, values.default) for key, values in kind.space.items()},
-        )
         setup = Setup(
             dataset=splits.dataset,
             subset=splits.subset,
             prepared=self.prepared,
             features=self.features,
             trunk=splits.trunk.name,
+            network=settings.network,
             recipe=splits.recipe.method,
             model=model.method,
-            hyperparameters={**defaults, **model.fixed},
+            hyperparameters=self.resolver.hyperparameters(splits.recipe, model),
             samples=settings.loop.samples if kind.sampled else 1,
             precision=settings.precision,
         )

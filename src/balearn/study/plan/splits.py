@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from balearn.base.errors import InputError, unknown_name
 from balearn.settings.datasets import DatasetInfo
-from balearn.settings.methods import RECIPES, trunk_misfit
+from balearn.settings.methods import find_recipe, trunk_misfit
 from balearn.settings.records import Subset
 from balearn.settings.resolver import Choice, MethodResolver, TrunkChoice
 from balearn.settings.schema import Settings
@@ -25,12 +25,12 @@ class SplitPlan:
 
     @property
     def starts_balanced(self) -> bool:
-        return RECIPES[self.recipe.method.base].start is None
+        return find_recipe(self.recipe.method).start == "balanced"
 
 
 def plan_splits(resolver: MethodResolver, dataset: DatasetInfo, recipe: Choice) -> SplitPlan:
     settings, data = resolver.settings, resolver.settings.data
-    kind = RECIPES[recipe.method.base]
+    kind = find_recipe(recipe.method)
     classes = _used_classes(dataset, data.classes)
     suits = resolver.defaults.pin(
         f"dataset {dataset.fingerprint} {recipe.method.base}",
@@ -40,14 +40,15 @@ def plan_splits(resolver: MethodResolver, dataset: DatasetInfo, recipe: Choice) 
             "validation": dataset.validation,
         },
     )
-    trunk = resolver.trunk(recipe.method.options["trunk"] or settings.trunk or suits["trunk"])
+    trunk = resolver.given_trunk(recipe) or resolver.trunk(suits["trunk"])
     initial = data.initial or suits["initial"]
     validation = (data.validation or suits["validation"]) if kind.validates else 0
     train_size = sum(dataset.train_counts[c] for c in classes)
     test_size = sum(dataset.test_counts[c] for c in classes)
     # A first batch chosen by clustering comes out of the pool; a balanced one is set aside.
-    available = train_size - validation - (0 if kind.start else initial)
-    pool_size = min(data.pool_size or available, available) - (initial if kind.start else 0)
+    balanced = kind.start == "balanced"
+    available = train_size - validation - (initial if balanced else 0)
+    pool_size = min(data.pool_size or available, available) - (0 if balanced else initial)
     searches = kind.searches and settings.search.trials > 0
     splits = SplitPlan(
         dataset,

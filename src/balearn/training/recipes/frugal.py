@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from balearn.base.errors import DivergedError
 from balearn.kernels.adam import Adam
-from balearn.models.network import Network
+from balearn.kernels.private import scale_all
+from balearn.models.network import Classifier
 from balearn.models.posteriors.layers import noisy_layers
 from balearn.models.task import Labelled, Trained, TrainingTask
 from balearn.training.augment import choose_augmentation
@@ -50,7 +51,7 @@ def train(task: TrainingTask, previous: Trained | None) -> Trained:
         network.train()
         for indices, labels, weights in _batches(task, guessed, steps):
             optimiser.learning_rate.copy_(next(rates))
-            torch._foreach_mul_(decaying, 1 - options["weight_decay"] * optimiser.learning_rate)
+            scale_all(decaying, 1 - options["weight_decay"] * optimiser.learning_rate)
             step(augment(task.images.take(indices)), labels, weights)
             seen += len(indices)
         if not all(parameter.isfinite().all() for parameter in network.parameters()):
@@ -96,7 +97,7 @@ def _batches(
     return zip(indices, labels, weights.to(indices.device).expand(steps, -1), strict=True)
 
 
-def _decaying(network: Network) -> list[Tensor]:
+def _decaying(network: Classifier) -> list[Tensor]:
     """Not ρ or log α: decay would pull them towards 0, which is a great deal of noise."""
     spared = {id(p) for layer in noisy_layers(network) for p in layer.parameters(recurse=False)}
     return [p.detach() for p in network.parameters() if p.requires_grad and id(p) not in spared]

@@ -11,7 +11,7 @@ def has_grown(size: int, since: int, share: float) -> bool:
 def train(task: TrainingTask, previous: Trained | None) -> Trained:
     options, size, wasted = task.options, len(task.train), 0
     if previous and not has_grown(size, previous.memory["scratch_size"], options["retrain_growth"]):
-        warm = fit(previous.network, task, options["warm_epochs"])
+        warm = fit(previous.network, task, min(options["warm_epochs"], options["max_epochs"]))
         assert previous.validation_loss is not None
         if warm.converged and warm.loss < previous.validation_loss:
             return Trained(previous.network, False, warm.epochs, warm.loss, previous.memory)

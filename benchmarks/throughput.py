@@ -11,8 +11,8 @@ from torch import nn
 
 from balearn.kernels.masked_products import MASKS_TOGETHER, sharing_pays
 from balearn.kernels.products import linear
+from balearn.models.head_prediction import HeadPredictor
 from balearn.models.inputs import Images
-from balearn.models.prediction import Predictor
 from balearn.models.task import Labelled
 from balearn.settings.methods import TRUNKS
 from balearn.training.convergence import make_epochs
@@ -71,7 +71,7 @@ def _row(trunk, model):
 
     heads = 2 if model == "bbb" else 1  # its variance is a second product
     training = entry(_best(make_epochs(network, task).run), 32, 3 * (body + heads * (first + last)))
-    predictor = Predictor([network], bench.SAMPLES, 0)
+    predictor = HeadPredictor([network], bench.SAMPLES, 0)
     moments = body + 2 * first + bench.SAMPLES * last
     features = torch.empty(count, network.hidden.weight.shape[1], device=DEVICE)
     shared = model == "mcdo" and sharing_pays(features, bench.SAMPLES)

@@ -1,0 +1,126 @@
+"""The labels so far, by position, and the positions that may still get one."""
+
+import math
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from balearn.base.errors import InputError
+from balearn.base.wording import some_of
+from balearn.data.collection import MAX_CLASSES, natural_order
+from balearn.models.task import Labelled
+
+Label = str | int | float
+
+
+@dataclass(frozen=True)
+class LabelSet:
+    """It never changes: each change makes a new one, so a failed one leaves no trace."""
+
+    offered: np.ndarray  # sorted positions that may be asked for, unless they have a label
+    declared: tuple[Label, ...] | None = None  # the classes, if they were known beforehand
+    train: Mapping[int, Label] = field(default_factory=dict)  # in the order they were taught
+    validation: Mapping[int, Label] = field(default_factory=dict)
+
+    @cached_property
+    def classes(self) -> tuple[Label, ...]:
+        if self.declared is not None:
+            return self.declared
+        names: set[Any] = {*self.train.values(), *self.validation.values()}
+        return tuple(sorted(names, key=lambda n: natural_order(n) if isinstance(n, str) else n))
+
+    @cached_property
+    def unlabelled(self) -> np.ndarray:
+        return self.offered[~np.isin(self.offered, [*self.train, *self.validation])]
+
+    @property
+    def can_train(self) -> bool:
+        return len(self.classes) > 1 and bool(self.train)
+
+    def with_labels(self, positions: np.ndarray, labels: Any, validation: bool) -> "LabelSet":
+        names = as_labels("labels", labels)
+        if len(names) != len(positions):
+            raise InputError(f"labels has {len(names):,} entries, and positions {len(positions):,}")
+        _check_one_kind("labels", [*self.classes[:1], *names])
+        if self.declared is not None and (unknown := set(names) - set(self.declared)):
+            raise InputError(
+                f"labels holds {min(unknown)!r}, which is not among the classes that were given: "
+                + some_of([repr(name) for name in self.declared], separator=", ")
+            )
+        new = dict(zip(positions.tolist(), names, strict=True))
+        if validation:
+            return replace(
+                self, train=_less(self.train, new), validation={**self.validation, **new}
+            )
+        return replace(self, train={**self.train, **new}, validation=_less(self.validation, new))
+
+    def without(self, positions: np.ndarray) -> "LabelSet":
+        gone, offered = set(positions.tolist()), self.offered[~np.isin(self.offered, positions)]
+        return LabelSet(
+            offered, self.declared, _less(self.train, gone), _less(self.validation, gone)
+        )
+
+    def tensors(self, labels: Mapping[int, Label], device: torch.device) -> Labelled:
+        number = {name: number for number, name in enumerate(self.classes)}
+        columns = list(labels), [number[name] for name in labels.values()]
+        return Labelled(*(torch.tensor(c, dtype=torch.int64, device=device) for c in columns))
+
+
+def as_positions(name: str, given: Any, count: int) -> np.ndarray:
+    items = _as_list(name, given)
+    if wrong := [item for item in items if type(item) is not int]:
+        hint = "; for a mask, pass np.flatnonzero(mask)" * isinstance(wrong[0], bool)
+        raise InputError(f"{name} should be whole numbers, not {wrong[0]!r:.40}{hint}")
+    if outside := [item for item in items if not 0 <= item < count]:
+        raise InputError(f"{name} holds {outside[0]}, and x has positions 0 to {count - 1:,}")
+    return np.array(items, np.int64)
+
+
+def as_labels(name: str, given: Any) -> list[Label]:
+    labels = _as_list(name, given)
+    for position, label in enumerate(labels):
+        is_text = isinstance(label, str) and bool(label.strip())
+        if not is_text and not (isinstance(label, int | float) and math.isfinite(label)):
+            raise InputError(
+                f"{name}[{position}] is {label!r:.40}, and a class is one name or number"
+            )
+    return labels
+
+
+def as_classes(given: Any) -> tuple[Label, ...]:
+    classes = as_labels("classes", given)
+    _check_one_kind("classes", classes)
+    if not 2 <= len(set(classes)) == len(classes) <= MAX_CLASSES:
+        raise InputError(f"classes should name 2 to {MAX_CLASSES:,} classes, each of them once")
+    return tuple(classes)
+
+
+def _as_list(name: str, given: Any) -> list[Any]:
+    """Python's own values, from an array, a tensor, a column or one value alone."""
+    if isinstance(given, Mapping | Set):
+        raise InputError(f"{name} should be a list or an array, not {type(given).__name__}")
+    given = _plain(given)
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        return [given]
+    return [_plain(item) for item in given]
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _check_one_kind(name: str, labels: list[Label]) -> None:
+    examples = {isinstance(label, str): label for label in labels}
+    if len(examples) > 1:
+        raise InputError(
+            f"{name} would mix text and numbers as classes: {examples[True]!r} and "
+            f"{examples[False]!r}"
+        )
+
+
+def _less(labels: Mapping[int, Label], gone: Mapping[int, Any] | Set[int]) -> dict[int, Label]:
+    return {position: label for position, label in labels.items() if position not in gone}

@@ -1,0 +1,179 @@
+"""A learner in one safetensors file: JSON and arrays under a checksum, and no pickle."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+
+import balearn
+from balearn.base import plugins
+from balearn.base.arrays import Arrays, read_arrays, write_arrays
+from balearn.base.errors import DamagedFileError, InputError, unknown_name
+from balearn.kernels.device import choose_device
+from balearn.learner.features import FrozenTrunk
+from balearn.learner.labels import Label, LabelSet
+from balearn.learner.pool import ImagePool, Preparation, pool_of
+from balearn.learner.sources import open_source
+from balearn.learner.spec import LearnerSpec, Seeds
+from balearn.learner.state import LearnerState
+from balearn.learner.storing import split_state
+from balearn.settings.functions import FUNCTIONS
+from balearn.settings.reading import validate
+from balearn.settings.records import Record
+from balearn.settings.schema import Settings
+
+MODEL_FORMAT = 1
+_POSTERIOR = "posterior/"
+_TO_PREDICT, _TO_GO_ON = ("network", "trunk", "models"), ("functions", "score", "recipe")
+
+
+class Saved(Record):
+    model_format: int = MODEL_FORMAT
+    version: str  # of balearn
+    spec: LearnerSpec
+    preparation: Preparation
+    photographs: bool
+    input_shape: tuple[int, ...]  # of one stored row
+    x: str  # a fingerprint
+    declared: tuple[Label | bool, ...] | None
+    train: list[tuple[int, Label | bool]]
+    validation: list[tuple[int, Label | bool]]
+    rounds: int
+    posterior: dict[str, Any] | None
+    seed: int | None  # of the posterior's noise
+
+
+def save(state: LearnerState, place: str | os.PathLike[str]) -> None:
+    path, labels, pool = _path(place), state.labels, state.pool
+    if path.is_dir() or (path.exists() and path.stat().st_size and not _is_a_model(path)):
+        raise InputError(f"path: {path} is not a saved model, so it is not overwritten")
+    fit = None if state.stale else state.fit
+    record, arrays = split_state(fit.posterior) if fit else (None, {})
+    saved = Saved(
+        version=balearn.__version__,
+        spec=state.spec,
+        preparation=pool.preparation,
+        photographs=pool.photographs,
+        input_shape=pool.images.values.shape[1:],
+        x=pool.fingerprint(),
+        declared=labels.declared,
+        train=list(labels.train.items()),
+        validation=list(labels.validation.items()),
+        rounds=state.rounds,
+        posterior=record,
+        seed=fit.seed if fit else None,
+    )
+    arrays = {_POSTERIOR + name: array for name, array in arrays.items()}
+    try:
+        write_arrays(path, saved.model_dump(mode="json"), arrays | {"offered": labels.offered})
+    except OSError as error:
+        raise InputError(f"path: cannot write {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"a method has an option that is no JSON value: {error}") from error
+
+
+def load(place: str | os.PathLike[str], x: Any, given: Mapping[str, Any]) -> LearnerState:
+    saved, arrays = _read(path := _path(place))
+    known = [*_TO_PREDICT, *_TO_GO_ON, "device", "threads"]
+    if unknown := sorted(given.keys() - set(known)):
+        raise InputError(unknown_name("argument", unknown[0], known))
+    machine = validate(Settings, {key: given[key] for key in given.keys() & {"device", "threads"}})
+    spec, device = saved.spec, choose_device(machine.device)
+    if "threads" in given:
+        spec = spec.model_copy(update={"threads": machine.threads})
+    code = _own_code(path, spec, given, _TO_PREDICT if x is None else _TO_PREDICT + _TO_GO_ON)
+
+    preparation = _with_its_trunk(path, saved.preparation, given.get("trunk"))
+    if x is None:
+        nothing = preparation.images(np.zeros((0, *saved.input_shape), np.float32), device)
+        pool = ImagePool(nothing, saved.photographs, preparation, saved_as=saved.x)
+    else:
+        loaded = preparation.load(source := open_source("x", x), device, whole=False)
+        pool = pool_of(source, loaded, preparation, saved.photographs, device)
+        if pool.fingerprint() != saved.x:
+            raise InputError(f"x is not what {path} was taught on, so its labels would not fit")
+    labels = LabelSet(arrays["offered"], saved.declared, dict(saved.train), dict(saved.validation))
+    state = LearnerState(spec, pool, labels, Seeds(spec.seed, spec.run), code, None, saved.rounds)
+    if saved.posterior is None or saved.seed is None:
+        return state
+    weights = {k.removeprefix(_POSTERIOR): v for k, v in arrays.items() if k.startswith(_POSTERIOR)}
+    state = state.restored(saved.rounds - 1, saved.posterior, weights)
+    return replace(state, fit=state.fit and replace(state.fit, seed=saved.seed))
+
+
+def _path(place: Any) -> Path:
+    if not isinstance(place, str | os.PathLike):
+        raise InputError(f"path should name a file, not be {type(place).__name__}")
+    return Path(place).expanduser()
+
+
+def _is_a_model(path: Path) -> bool:
+    """By its header, so that a model whose weights are damaged may be written again."""
+    try:
+        with safe_open(path, framework="numpy") as file:
+            return '"model_format"' in (file.metadata() or {}).get("balearn", "")
+    except (SafetensorError, OSError):
+        return False
+
+
+def _read(path: Path) -> tuple[Saved, Arrays]:
+    if not path.is_file():
+        raise InputError(f"path: there is no file {path}")
+    try:
+        record, arrays = read_arrays(path)
+        if (found := record["model_format"]) > MODEL_FORMAT:
+            raise InputError(
+                f"{path} is a model of format {found}, and this balearn reads up to "
+                f"{MODEL_FORMAT}: upgrade balearn"
+            )
+        return Saved.model_validate(record), arrays
+    except (DamagedFileError, OSError, KeyError, ValidationError) as error:
+        raise InputError(f"path: {path} is damaged, or is no model that balearn saved") from error
+
+
+def _own_code(
+    path: Path, spec: LearnerSpec, given: Mapping[str, Any], needed: tuple[str, ...]
+) -> dict[str, Any]:
+    """The user's callables, under the names that the file has for them."""
+    code, missing = {}, []
+    for argument, target in _named(spec):
+        if isinstance(value := given.get(argument), str):
+            plugins.search_in(Path.cwd())
+            value = plugins.load(value)
+        if value is not None:
+            code[target] = value
+        elif argument in needed:
+            missing.append(f"{argument}= (it was {target})")
+    if missing:
+        raise InputError(f"{path} needs your own code: give balearn.load {' and '.join(missing)}")
+    return code
+
+
+def _named(spec: LearnerSpec) -> Iterator[tuple[str, str]]:
+    training = spec.training
+    names = {
+        "network" if training.network else "trunk": training.network or training.trunk,
+        "models": training.model.base,
+        "recipe": training.recipe.base,
+        "functions": spec.function.base,
+    }
+    if spec.function.base in FUNCTIONS:
+        names["score"] = str(spec.function.options.get("score"))
+    return ((argument, name) for argument, name in names.items() if plugins.is_target(name))
+
+
+def _with_its_trunk(path: Path, preparation: Preparation, name: Any) -> Preparation:
+    """`name` is where a pretrained trunk is now, if it has moved."""
+    if (frozen := preparation.frozen) is None:
+        return preparation
+    if name is None and frozen.commit is None and not Path(frozen.name).is_dir():
+        raise InputError(f"{path} needs the trunk that was in {frozen.name}: give it as trunk=")
+    found = FrozenTrunk.fetch(str(name or frozen.name), frozen.commit)
+    if found.content != frozen.content:
+        raise InputError(f"trunk {found.name} is not the model that {path} was trained on")
+    return preparation.model_copy(update={"frozen": found})

@@ -1,0 +1,102 @@
+"""Image files, decoded one at a time and cached by their content."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from balearn.base.errors import InputError
+from balearn.base.wording import some_of
+from balearn.data.images.decoding import Shape, UnreadableImageError, decode
+from balearn.data.images.files import list_images
+from balearn.data.scan import scan
+from balearn.learner.cache import ArrayCache
+from balearn.learner.features import FeatureCache, picture_keys
+from balearn.learner.sources.source import Loaded, Scale, Source, Survey, shards
+
+
+class FileSource(Source):
+    """Files that cannot be read leave `paths` for `unreadable`, as they are found."""
+
+    def __init__(self, name: str, folder: Path, paths: Sequence[str], listed: bool = False) -> None:
+        self.name, self.folder, self.paths = name, folder, list(paths)
+        self.listed = listed  # by the caller, who then counts on their positions
+        self.unreadable: dict[str, str] = {}  # the reason, by path
+        self._contents: dict[str, str] = {}
+
+    @classmethod
+    def of_folder(cls, name: str, folder: Path) -> "FileSource":
+        if not folder.is_dir():
+            problem = "is not a folder" if folder.exists() else "does not exist"
+            raise InputError(f"{name}: {folder} {problem}; give a folder, or a list of files")
+        return cls(name, folder, list_images(folder))
+
+    @classmethod
+    def of_files(cls, name: str, files: Sequence[Any]) -> "FileSource":
+        if not all(isinstance(file, str | os.PathLike) for file in files):
+            raise InputError(f"{name} mixes paths with other things")
+        paths = [Path(file).expanduser().absolute() for file in files]
+        folder = Path(os.path.commonpath([path.parent for path in paths]))
+        return cls(name, folder, [str(path.relative_to(folder)) for path in paths], listed=True)
+
+    def survey(self) -> Survey:
+        found = scan(self.folder, self.paths)
+        self._contents = found.contents
+        self._leave_out(found.unreadable)
+        return Survey(found.sizes, found.grey)
+
+    def load(self, shape: Shape, scale: Scale | None, features: FeatureCache | None) -> Loaded:
+        files = {self._contents[path]: path for path in reversed(self.paths)}
+        # With a trunk, the pixels are too large to keep. Their hash leads to the features.
+        store = ArrayCache(["files", shape, features is None])
+        rows, keys = self._cached(list(files), store, features)
+        failed = {}
+        for shard in shards([content for content in files if content not in rows]):
+            decoded = {}
+            for content in shard:
+                try:
+                    decoded[content] = decode(self.folder / files[content], shape)
+                except UnreadableImageError as error:
+                    failed[content] = error.reason
+            if decoded:
+                found = picture_keys(pixels := np.stack(list(decoded.values())))
+                rows.update(zip(decoded, features.of(pixels) if features else pixels, strict=True))
+                keys.update(zip(decoded, found, strict=True))
+                digests = np.array([list(bytes.fromhex(key)) for key in found], np.uint8)
+                store.add(list(decoded), {"keys": digests} | ({} if features else {"rows": pixels}))
+        self._leave_out({p: failed[c] for p in self.paths if (c := self._contents[p]) in failed})
+        contents = [self._contents[path] for path in self.paths]
+        return Loaded(np.stack([rows[c] for c in contents]), [keys[c] for c in contents])
+
+    def _cached(
+        self, contents: list[str], store: ArrayCache, features: FeatureCache | None
+    ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+        """The rows and the pictures' hashes that need no decoding, by the files' content."""
+        rows, keys = dict[str, np.ndarray](), dict[str, str]()
+        for positions, arrays in store.find(contents):
+            kept = [contents[position] for position in positions]
+            keys.update(zip(kept, (bytes(key).hex() for key in arrays["keys"]), strict=True))
+            rows.update(zip(kept, arrays.get("rows", ()), strict=False))
+        if features:
+            kept = list(keys)
+            rows = {kept[p]: row for p, row in features.known(list(keys.values())).items()}
+        return rows, keys
+
+    def _leave_out(self, unreadable: dict[str, str]) -> None:
+        self.unreadable |= unreadable
+        self.paths = [path for path in self.paths if path not in unreadable]
+        reasons = some_of([f"{path}: {reason}" for path, reason in self.unreadable.items()])
+        if not self.paths:
+            raise InputError(
+                f"{self.folder} holds no readable image{': ' * bool(reasons)}{reasons}"
+            )
+        if self.listed and reasons:
+            raise InputError(f"{self.name} has files that cannot be read: {reasons}")
+
+
+def image_files(folder: str | os.PathLike[str]) -> list[Path]:
+    """The images under `folder`, in the order in which a learner predicts them."""
+    source = FileSource.of_folder("folder", Path(folder).expanduser())
+    return [source.folder / path for path in source.paths]

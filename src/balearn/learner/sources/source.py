@@ -1,0 +1,73 @@
+"""What every source of images offers."""
+
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from balearn.base.errors import InputError
+from balearn.base.hardware import usable_memory_mb
+from balearn.data.images.decoding import Shape
+from balearn.learner.cache import SHARD
+from balearn.learner.features import FeatureCache
+
+Scale = tuple[float, float]  # the values that mean black and white
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Survey:
+    sizes: Counter[tuple[int, int]]  # how many images have each height and width
+    grey: bool
+    scale: Scale | None = None  # None for 8-bit images
+
+
+@dataclass(frozen=True)
+class Loaded:
+    values: np.ndarray  # uint8 [n, height, width, channels], or float32 features [n, width]
+    keys: list[str]  # a hash of each picture
+
+
+class Source(ABC):
+    name: str  # of the argument that it came in
+    item_shape: tuple[int, ...] = ()  # of the first item, channels first, where it is numbers
+    is_float: bool = False
+
+    @property
+    def is_features(self) -> bool:
+        return len(self.item_shape) == 1
+
+    @abstractmethod
+    def survey(self) -> Survey: ...
+
+    @abstractmethod
+    def load(self, shape: Shape, scale: Scale | None, features: FeatureCache | None) -> Loaded:
+        """The images as 8-bit pixels of `shape`, or else the features of those."""
+
+    def as_given(self) -> np.ndarray:
+        """float32 [n, width] or [n, height, width, channels], with no value changed."""
+        raise InputError(f"{self.name} should be numbers, as the learner's own inputs were")
+
+    def allocate(self, count: int, shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+        needed = count * math.prod(shape) * dtype.itemsize / 2**20
+        if needed > (memory := usable_memory_mb()):
+            raise InputError(
+                f"{self.name} needs {needed:,.0f} MB as {count:,} inputs of shape {list(shape)}, "
+                f"and this machine has {memory:,}: give fewer images, or smaller ones"
+            )
+        return np.empty((count, *shape), dtype)
+
+
+def shards(items: Sequence[Item]) -> Iterable[Sequence[Item]]:
+    """With a progress bar on a terminal, if there are several."""
+    parts = [items[start : start + SHARD] for start in range(0, len(items), SHARD)]
+    if len(parts) < 2 or not sys.stderr.isatty():
+        return parts
+    return track(parts, "Reading images", console=Console(stderr=True), transient=True)

@@ -1,0 +1,32 @@
+"""All that a learner is set to do, as JSON values, and the seeds that follow from it."""
+
+from dataclasses import dataclass
+
+from balearn.base.seeds import derive_seed
+from balearn.settings.records import Method, Record, Training
+from balearn.settings.schema import Loop
+
+
+class LearnerSpec(Record):
+    training: Training
+    function: Method
+    loop: Loop
+    initial: int  # the size of the first batch
+    budget: int | None = None  # it asks for no more labels than this
+    threads: int | None = None  # None keeps the program's
+    seed: int
+    run: int
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """Each use of chance has a seed of its own, so none depends on what ran before it."""
+
+    seed: int
+    run: int | str
+
+    def of_run(self, purpose: str) -> int:
+        return derive_seed(self.seed, self.run, purpose)
+
+    def of_round(self, number: int, purpose: str) -> int:
+        return derive_seed(self.seed, self.run, number, purpose)

@@ -1,0 +1,127 @@
+"""The state of active learning, and its two steps: train on the labels, and choose more."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from balearn.acquisition.dispatch import check_pool_size
+from balearn.base.arrays import Arrays
+from balearn.base.errors import InputError
+from balearn.base.plugins import Code, is_target, load
+from balearn.learner.acquirer import Acquirer
+from balearn.learner.fitting import Fit, check_trainable, fit_posterior, make_task
+from balearn.learner.labels import LabelSet
+from balearn.learner.pool import ImagePool
+from balearn.learner.spec import LearnerSpec, Seeds
+from balearn.learner.storing import join_state
+from balearn.models.inputs import Images
+from balearn.models.posteriors.base import Posterior
+from balearn.models.posteriors.noisy_network import NoisyNetwork
+from balearn.models.task import TrainingTask
+from balearn.settings.functions import Function, resolve_function
+from balearn.training.clustering import first_batch
+
+
+@dataclass(frozen=True)
+class LearnerState:
+    """It never changes: each step makes a new one, so a step that fails leaves no trace."""
+
+    spec: LearnerSpec
+    pool: ImagePool
+    labels: LabelSet
+    seeds: Seeds
+    code: Code = field(default_factory=dict)
+    fit: Fit | None = None
+    rounds: int = 0  # of training, so far
+    stale: bool = False  # the labels have changed since the fit
+
+    @property
+    def function(self) -> Function:
+        return resolve_function(self.spec.function.base, self.spec.function.options, self.code)
+
+    def with_hyperparameters(self, hyperparameters: Mapping[str, Any]) -> "LearnerState":
+        training = self.spec.training.model_copy(update={"hyperparameters": dict(hyperparameters)})
+        return replace(self, spec=self.spec.model_copy(update={"training": training}))
+
+    def task(self, number: int) -> TrainingTask:
+        task = make_task(self.spec.training, self.pool, self.labels, self.seeds, number, self.code)
+        # A stream shows each image once, so there is no pool to learn from.
+        return replace(task, pool=task.pool[:0]) if self.spec.loop.stream else task
+
+    def check_methods(self) -> None:
+        """Try the user's code now, and not when the first labels have been paid for."""
+        training, needs = self.spec.training, self.function.needs
+        for name in (training.recipe.base, self.spec.function.base):
+            if is_target(name) and not callable(load(name, self.code)):
+                raise InputError(f"{name} is not a function")
+        if not any(map(is_target, [training.trunk, training.model.base])):
+            return
+        spec = replace(self.task(0).spec, classes=max(2, len(self.labels.classes)))
+        if isinstance(posterior := spec.new_posterior(), NoisyNetwork):
+            network = spec.build(training.hyperparameters, 0)
+            if "posterior" in needs and posterior.members == 1 and not network.sampled:
+                raise InputError(
+                    f"{self.spec.function.base} measures how samples disagree, and network "
+                    f"{training.network} has no dropout: add some, or use an ensemble"
+                )
+
+    def trained(self) -> "LearnerState":
+        """After one more round, which goes on from the last one's posterior where it can."""
+        check_trainable(self.spec.training, self.labels)
+        fit, hyperparameters = self.fit, self.spec.training.hyperparameters
+        previous = (
+            fit.posterior if fit and fit.serves(self.labels.classes, hyperparameters) else None
+        )
+        return self._after(self.rounds, fit_posterior(self.task(self.rounds), previous))
+
+    def restored(self, number: int, record: Mapping[str, Any], arrays: Arrays) -> "LearnerState":
+        """As it was after the round `number`, whose posterior was stored."""
+        return self._after(number, join_state(self.task(number), record, arrays))
+
+    def _after(self, number: int, posterior: Posterior) -> "LearnerState":
+        training, seed = self.spec.training, self.seeds.of_round(number, "predict")
+        fit = Fit(posterior, self.labels.classes, training.hyperparameters, training.samples, seed)
+        return replace(self, fit=fit, rounds=number + 1, stale=False)
+
+    def first_batch(self, count: int, pool: np.ndarray) -> Tensor:
+        """With no model to ask, the most typical image of each cluster."""
+        seed = self.seeds.of_run("start")
+        return first_batch(self.pool.images, self.on_device(pool), count, seed)
+
+    def next_batch(
+        self, count: int, pool: np.ndarray, targets: Images | None, learner: Any
+    ) -> Tensor:
+        assert self.fit is not None
+        function, loop, images = self.function, self.spec.loop, self.pool.images
+        wanted = None
+        if targets is not None:
+            wanted = targets, torch.arange(len(targets.values), device=images.device)
+        elif "targets" in function.needs:
+            wanted = images, self.sample(self.labels.unlabelled, loop.targets, "targets")
+        how = loop.scoring, loop.rescore, self.pool.pixels, wanted, learner
+        acquirer, seed = Acquirer(function, self.fit.predictor, images, *how), self.seed("acquire")
+        if loop.stream:
+            return acquirer.from_stream(count, self.on_device(pool), loop.stream, seed)
+        limit = max(loop.candidates, count) if function.needs and loop.candidates else None
+        labelled = self.labels.tensors(self.labels.train, images.device)
+        return acquirer.from_pool(count, self.sample(pool, limit, "candidates"), labelled, seed)
+
+    def check_pool(self, size: int) -> None:
+        check_pool_size(self.function, min(size, self.spec.loop.candidates or size))
+
+    def seed(self, purpose: str) -> int:
+        """For what follows the last round of training."""
+        return self.seeds.of_round(self.rounds - 1, purpose)
+
+    def sample(self, pool: np.ndarray, size: int | None, purpose: str) -> Tensor:
+        if size is not None and size < len(pool):
+            random = np.random.default_rng(self.seed(purpose))
+            pool = np.sort(random.choice(pool, size, replace=False))
+        return self.on_device(pool)
+
+    def on_device(self, positions: np.ndarray) -> Tensor:
+        return torch.tensor(positions, dtype=torch.int64, device=self.pool.images.device)

@@ -1,0 +1,123 @@
+"""Posteriors that are noise on a network, which the recipe trains by gradient steps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Generator, Tensor, nn
+
+from balearn.base.errors import InputError
+from balearn.base.seeds import derive_seed
+from balearn.kernels.device import seeded
+from balearn.models.inputs import Images
+from balearn.models.network_prediction import network_predictor
+from balearn.models.posteriors.base import FitSummary, Posterior
+from balearn.models.posteriors.layers import NoisyLayer, NoNoise
+from balearn.models.prediction import Predictor
+from balearn.models.task import Trained, TrainingTask
+
+Hyperparameters = Mapping[str, float]
+
+
+class NoisyNetwork(Posterior):
+    """A subclass says in `noisy` what noise a layer gets."""
+
+    warm_starts = True
+    sampled = True  # whether the noise stays on to predict
+
+    def __init__(self, members: int = 1, kl_schedule: str = "uniform", **options: Any) -> None:
+        """The recipe reads `kl_schedule` itself. The other options are for the layers."""
+        self.members, self.options = members, options
+        self.trained: list[Trained] = []
+
+    def noisy(self, layer: Any, place: str, hyperparameters: Hyperparameters) -> NoisyLayer:
+        """`place` is "1" or "2" for the head's two linear layers, and "conv" in the trunk."""
+        return NoNoise(layer, 0.0)
+
+    def sampled_convolutions(self, convolutions: Sequence[nn.Conv2d]) -> Sequence[nn.Conv2d]:
+        """With none, the trunk runs once per image however many samples are drawn."""
+        return []
+
+    def fit(self, task: TrainingTask) -> None:
+        previous, self.trained = self.trained, []
+        for member in range(self.members):
+            own = replace(task, seed=derive_seed(task.seed, member))
+            with seeded(own.seed, task.images.device):
+                self.trained.append(own.train_network(previous[member] if previous else None))
+
+    def logits(self, inputs: Tensor, samples: int, generator: Generator) -> Tensor:
+        predictor = self.predictor(samples, generator.initial_seed())
+        return torch.cat([block.logits for block in predictor.blocks(*_all_of(inputs), "joint")])
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return self.predictor(1, 0).features(*_all_of(inputs))
+
+    def predictor(self, samples: int, seed: int) -> Predictor:
+        return network_predictor([member.network for member in self.trained], samples, seed)
+
+    def state(self) -> dict[str, Any]:
+        weights = {
+            f"{number}.{name}": tensor
+            for number, member in enumerate(self.trained)
+            for name, tensor in member.network.state_dict().items()
+        }
+        return weights | {"members": [[m.validation_loss, m.memory] for m in self.trained]}
+
+    def restore(self, state: Mapping[str, Any], task: TrainingTask) -> None:
+        self.trained = []
+        for number, (loss, memory) in enumerate(state["members"]):
+            network, prefix = task.new_network(), f"{number}."
+            weights = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+            try:
+                network.load_state_dict(weights)
+            except RuntimeError as error:
+                cause = str(error).splitlines()[1].strip()[:300]
+                raise InputError(f"the stored weights do not fit the network: {cause}") from error
+            self.trained.append(Trained(network, False, 0, loss, memory))
+
+    def summary(self) -> FitSummary:
+        losses = [m.validation_loss for m in self.trained if m.validation_loss is not None]
+        return FitSummary(
+            retrained=any(member.retrained for member in self.trained),
+            epochs=sum(member.epochs for member in self.trained),
+            validation_loss=sum(losses) / len(losses) if losses else None,
+        )
+
+    def description(self) -> dict[str, Any]:
+        network = self.trained[0].network
+        sampled = "whole networks, trained apart" if self.members > 1 else network.sampled_part
+        return network.sizes() | {"sampled": sampled}
+
+
+class PlainNetwork(NoisyNetwork):
+    """What `task.new_network()` gives to a posterior of another kind."""
+
+    sampled = False
+
+
+class OwnNoise(NoisyNetwork):
+    """A user's `NoisyLayer` on each of the head's layers."""
+
+    def __init__(self, target: str, make: Callable[..., Any], /, **options: Any) -> None:
+        super().__init__(**options)
+        self.target, self.make = target, make
+
+    def noisy(self, layer: Any, place: str, hyperparameters: Hyperparameters) -> NoisyLayer:
+        try:
+            made = self.make(layer, hyperparameters[f"noise_{place}"], **self.options)
+        except TypeError as error:
+            made, cause = None, f" ({error})"
+        else:
+            cause = ""
+        if not isinstance(made, NoisyLayer):
+            raise InputError(
+                f"model {self.target} should be a subclass of balearn.NoisyLayer or of "
+                f"balearn.Posterior{cause}"
+            )
+        return made
+
+
+def _all_of(inputs: Tensor) -> tuple[Images, Tensor]:
+    moments = inputs.new_zeros(1), inputs.new_ones(1)
+    return Images(inputs.movedim(1, -1), *moments), torch.arange(len(inputs), device=inputs.device)

@@ -1,0 +1,106 @@
+"""However the same images come, the learner sees the same."""
+
+import numpy as np
+import own_methods
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from torch.utils.data import Subset, TensorDataset
+
+import balearn
+from balearn import InputError, Learner
+from balearn.learner.sources import source
+
+RIDGE = {"models": own_methods.Ridge}
+
+
+def folder_of(x, folder):
+    folder.mkdir()
+    for number, image in enumerate(x):
+        Image.fromarray(image).save(folder / f"{number:03}.png")
+    return folder
+
+
+FORMS = {
+    "channels last": lambda x, _: x[..., None],
+    "channels first": lambda x, _: torch.from_numpy(x)[:, None],
+    "grey as colour": lambda x, _: x[..., None].repeat(3, axis=3),
+    "floats": lambda x, _: x / 255,
+    "whole numbers": lambda x, _: x.astype(int).tolist(),
+    "read-only view": lambda x, _: np.broadcast_to(x[::-1], x.shape)[::-1],
+    "tuples": lambda x, _: TensorDataset(torch.from_numpy(x)[:, None] / 255, torch.zeros(len(x))),
+    "subset": lambda x, _: Subset([(Image.fromarray(i), "a label") for i in x], range(len(x))),
+    "pictures": lambda x, _: [Image.fromarray(image).convert("P") for image in x],
+    "folder": lambda x, path: folder_of(x, path / "images"),
+    "files": lambda x, path: pd.Series(balearn.image_files(folder_of(x, path / "images"))),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_arrays_picks_and_predictions(digits, tmp_path, form):
+    x, y = digits[0][:40], digits[1]
+    given = FORMS[form](x, tmp_path)
+    plain, other = (Learner(each, **RIDGE).teach(range(8), y[:8]) for each in (x, given))
+    assert other.query(5).tolist() == plain.query(5).tolist()
+    for learner, new in [(other, None), (other, x), (plain, given)]:
+        assert (learner.predict_proba(new) == plain.predict_proba()).all()
+
+
+def test_new_images_of_another_size_are_resized_and_another_scale_is_refused(digits):
+    x, y = digits
+    learner = Learner(x / 255, **RIDGE).teach(range(60), y[:60])
+    large = [Image.fromarray(image).resize((24, 20)).convert("RGB") for image in x[60:]]
+    assert (learner.predict(large) == y[60:]).mean() > 0.85
+    with pytest.raises(InputError, match="new has values from 0 to 255"):
+        learner.predict(x.astype(float))
+
+
+@pytest.mark.parametrize("layout", [(8, 8, 3), (3, 8, 8)])
+def test_one_colour_image_is_not_taken_for_several_grey_ones(layout):
+    x = np.random.default_rng(0).integers(0, 256, (6, *layout), np.uint8)
+    learner = Learner(x, **RIDGE).teach([0, 1], [0, 1])
+    with pytest.raises(InputError, match=r"pass \[image\]"):
+        learner.predict(x[0])
+    assert learner.predict([x[0]]).tolist() == [0]
+
+
+def test_features_of_any_offset_and_scale_learn_alike(digits, quick):
+    x, y = digits[0].reshape(240, -1), digits[1]
+    found = [
+        Learner(features, **quick).teach(range(16), y[:16]).predict(features)
+        for features in (x / 1e4, pd.DataFrame(x * 50.0 + 900))
+    ]
+    assert (found[0] == found[1]).mean() > 0.98 and (found[0] == y).mean() > 0.8
+    with pytest.raises(InputError, match=r"shape \[64\].*not whole numbers of shape \[63\]"):
+        Learner(x, **RIDGE).teach([0, 1], [0, 1]).predict(x[:, 1:])
+
+
+def test_ones_own_network_gets_floats_as_they_are():
+    x, seen = 5 + torch.rand(6, 13, 5, 7), []
+
+    def recipe(task, previous):
+        seen.append(task.inputs)
+        return task.new_network()
+
+    def network(classes):
+        return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(13 * 35, classes))
+
+    Learner(TensorDataset(x), network=network, recipe=recipe).teach([4, 1], [0, 1])
+    assert torch.equal(seen[0], x[[4, 1]])
+
+
+def test_an_unreadable_file_is_left_out_of_x_and_never_shifts_predictions(digits, tmp_path):
+    folder = folder_of(digits[0][:5], tmp_path / "images")
+    (folder / "001.png").write_bytes(b"not an image")
+    with pytest.warns(UserWarning, match="1 unreadable image: 001.png"):
+        learner = Learner(folder, **RIDGE).teach([0, 1], [0, 1])
+    assert learner.paths == ["000.png", "002.png", "003.png", "004.png"]
+    with pytest.raises(InputError, match=r"new has files that cannot be read: 001\.png"):
+        learner.predict(folder)
+
+
+def test_more_than_memory_holds_is_refused(digits, monkeypatch):
+    monkeypatch.setattr(source, "usable_memory_mb", lambda: 0)
+    with pytest.raises(InputError, match="x needs 0 MB as 240 inputs"):
+        Learner(list(digits[0]))
