@@ -1,4 +1,6 @@
-"""How often the verdict is wrong, and how often it finds what is there: verdicts.py [STUDIES].
+"""How often the verdict is wrong, and how often it finds what is there.
+
+    python benchmarks/verdicts.py [STUDIES] [DESIGN]
 
 Simulated studies go through the report's own comparison code. Nothing is trained.
 """
@@ -63,7 +65,7 @@ def gain_row(chosen, count):
             f.outcome == "better" and f.comparison.candidate in ("bald", "mcdo with bald")
             for f in found.gains
         )
-        for found in studies(chosen, count, {"bald": PLANTED})
+        for found in studies(chosen, min(count, 1000), {"bald": PLANTED})
     ]
     return *np.mean(null, axis=0), np.mean(power)
 
@@ -82,25 +84,26 @@ def rank_row(chosen, count):
             decided(f for f in found.ranks if f.candidate != "bald"),
             any(f.outcome == "better" and f.candidate == "bald" for f in found.ranks),
         )
-        for found in studies(chosen, count, {"bald": PLANTED})
+        for found in studies(chosen, min(count, 1000), {"bald": PLANTED})
     ]
     return *np.mean(null, axis=0), *np.mean(planted, axis=0)
 
 
-def table(header, designs, row, count):
+def table(header, designs, row, count, only):
     print(f"\n| {' | '.join(header)} |\n|---{'|--:' * (len(header) - 1)}|")
-    for name, chosen in designs.items():
-        shares = ("" if np.isnan(share) else f"{100 * share:.1f}" for share in row(chosen, count))
+    for name in (name for name in designs if only in (None, name)):
+        shares = ("" if np.isnan(s) else f"{100 * s:.1f}" for s in row(designs[name], count))
         print(f"| {name} | {' | '.join(shares)} |", flush=True)
 
 
-def run(count=1000):
-    print(f"Percent of {count:,} studies. Power is for a gain of {100 * PLANTED:g} points.")
+def run(count=1000, only=None):
+    print(f"Percent of {count:,} studies. Power is for {100 * PLANTED:g} points, in up to 1,000.")
     header = ["Design", "Any false finding", "The same, by each curve's own area", "Power"]
-    table(header, GAINS, gain_row, count)
+    table(header, GAINS, gain_row, count, only)
     header = ["Design", "Any false finding", "One in ranks", "One rank test, uncorrected"]
-    table([*header, "A false rank beside a true one", "Power of ranks"], RANKS, rank_row, count)
+    header += ["A false rank beside a true one", "Power of ranks"]
+    table(header, RANKS, rank_row, count, only)
 
 
 if __name__ == "__main__":
-    run(*map(int, sys.argv[1:2]))
+    run(*map(int, sys.argv[1:2]), *sys.argv[2:3])

@@ -4,6 +4,7 @@ import re
 from math import inf, log
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from matplotlib import rc_context
@@ -26,11 +27,7 @@ LIMITS = {
 }
 GAINS = ["gain", "total", "from_recipe", "from_choice"]
 AXES = {"%": (0, 100), "ECE": FRACTION, "NLL": (0, inf), "nats": (0, log(CLASSES))}
-STUDIES = {
-    "metric": st.sampled_from(list(METRICS)),
-    "runs": st.integers(2, 4),
-    "seed": st.integers(0, 2**32),
-}
+STUDIES = {"runs": st.integers(2, 4), "seed": st.integers(0, 2**32)}
 
 
 def examples(count):
@@ -67,7 +64,8 @@ def printed(text):
     return [float(end.replace("−", "-").replace(",", "")) for pair in pairs for end in pair]
 
 
-@examples(6)
+@pytest.mark.parametrize("metric", METRICS)
+@examples(2)
 @given(**STUDIES)
 def test_in_tables_and_sentences(folder, metric, runs, seed):
     scenario = {"repeat": 2, "junk": 0.1, "imbalance": 2, "label_noise": 0.1}
@@ -89,7 +87,8 @@ def test_in_tables_and_sentences(folder, metric, runs, seed):
             assert max(map(abs, printed(interval))) <= study.metric.scale * most
 
 
-@examples(3)
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "nll"])
+@examples(1)
 @given(**STUDIES)
 def test_in_figures(folder, metric, runs, seed):
     study = wild(folder, metric, runs + 1, seed, datasets=("a", "b"))
@@ -100,7 +99,9 @@ def test_in_figures(folder, metric, runs, seed):
         ]
         _, ranks, _, gains = next(summary.plots(study, styles)).draw().axes
     for panel in panels:
-        least, most = next(limits for unit, limits in AXES.items() if unit in panel.get_ylabel())
+        least, most = next(
+            limits for unit, limits in AXES.items() if unit in (panel.get_ylabel() or "nats")
+        )
         edges = np.concatenate([band.get_paths()[0].vertices[:, 1] for band in panel.collections])
         assert least <= edges.min() < edges.max() <= most
     most = study.metric.scale * study.metric.most

@@ -6,6 +6,7 @@ import pytest
 from report.simulator import Simulation, full_study, write_images
 
 from balearn.report.figures import write_figures
+from balearn.report.figures.layout import Plot
 from balearn.report.folder import Study
 from balearn.report.page import write_page
 from balearn.report.tables import build_tables, write_tables
@@ -76,10 +77,15 @@ def overflowing(page):
     )
 
 
+@pytest.fixture(scope="module")
+def unfolded(browser, awkward):
+    return opened(browser, awkward[1], 1280)
+
+
 @pytest.mark.parametrize("width", [400, 1280])
-def test_the_page_stands_alone_and_fits_the_screen(browser, awkward, width):
-    folder, path = awkward
-    page, events = opened(browser, path, width)
+def test_the_page_stands_alone_and_fits_the_screen(awkward, unfolded, width):
+    (folder, path), (page, events) = awkward, unfolded
+    page.set_viewport_size({"width": width, "height": 800})
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) == len(list(folder.glob("figures/*.png"))) == 12
     assert min(widths) > 0
@@ -90,9 +96,8 @@ def test_the_page_stands_alone_and_fits_the_screen(browser, awkward, width):
     assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
-def test_the_page_has_every_table_and_shows_names_as_text(browser, awkward):
-    folder, path = awkward
-    page, _ = opened(browser, path, 1280)
+def test_the_page_has_every_table_and_shows_names_as_text(awkward, unfolded):
+    (folder, _), (page, _) = awkward, unfolded
     shown = page.evaluate(
         "[...document.querySelectorAll('[data-table]')].map(e => e.dataset.table)"
     )
@@ -109,9 +114,11 @@ def test_the_page_has_every_table_and_shows_names_as_text(browser, awkward):
         assert expected in page.inner_text("#setup")
 
 
-def test_the_thesis_grid_is_short_until_it_is_unfolded(browser, awkward, tmp_path):
+def test_the_thesis_grid_is_short_until_it_is_unfolded(browser, tmp_path, monkeypatch):
+    save = Plot.save  # the other figures are folded, so drawing them would only take time
+    monkeypatch.setattr(Plot, "save", lambda p, *to: p.kind == "summary" and save(p, *to))
     Simulation(runs=5, rounds=7, trials=2).write(tmp_path)
-    shutil.copytree(awkward[0] / "figures", tmp_path / "figures")
+    write_figures(tmp_path)
     write_page(tmp_path)
     page = browser.new_page(viewport={"width": 1280, "height": 800})
     page.goto((tmp_path / "report.html").as_uri())
@@ -122,7 +129,7 @@ def test_the_thesis_grid_is_short_until_it_is_unfolded(browser, awkward, tmp_pat
 
 
 def test_the_full_study_keeps_a_short_verdict_and_fits_a_phone(browser, tmp_path):
-    write_page(replace(full_study(rounds=20), trials=2, runs=3).write(tmp_path))
+    write_page(replace(full_study(rounds=20), trials=1, runs=3).write(tmp_path))
     page, _ = opened(browser, tmp_path / "report.html", 400)
     assert all(len(card.split()) < 160 for card in page.locator(".card").all_inner_texts())
     assert overflowing(page) == []

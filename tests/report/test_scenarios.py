@@ -54,7 +54,7 @@ def test_junk_rare_classes_and_wrong_labels_are_counted_and_described(folder):
     assert (
         "5% of the labels are wrong, the later half of the classes is 10 times rarer and 20% of "
         "the pool is junk"
-    ) in conditions(study, grid)
+    ) in conditions(study)[0][1]
 
 
 def test_embeddings_have_no_images_and_no_trunk(folder):
@@ -66,7 +66,7 @@ def test_embeddings_have_no_images_and_no_trunk(folder):
     study = folder.simulate(rounds=2).edit_record(change).study
     assert not {plot.kind for plot in _plan(study)} & {"classes", "acquired"}
     assert "| mnist | 384 features |" in to_markdown(build_tables(study)["datasets"])
-    text = conditions(study, study.grids[0])
+    text = conditions(study)[0][1]
     assert "a random draw, and the rest come in batches of 10, then 100 from 300 labels on." in text
     assert "its own pool of 59,880 vectors of 384 features" in text and "no trunk" in text
 
@@ -77,7 +77,7 @@ def test_a_users_pretrained_network_counts_as_pretraining(folder):
         record["networks"][0].update(pretrained=True, weights=None, convolutions=None)
 
     study = folder.simulate(rounds=2).edit_record(change).study
-    assert "Pretraining was used: the network, mine:make," in conditions(study, study.grids[0])
+    assert "Pretraining was used: the network, mine:make," in conditions(study)[0][1]
     tables = build_tables(study)
     assert tables["label_counts"].records[0][2:4] == ("mine:make", True)
     assert "| mcdo | mine:make | – | 0 | – |" in to_markdown(tables["networks"])

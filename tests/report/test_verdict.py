@@ -132,7 +132,7 @@ def test_a_smaller_batch_gains_and_saves_nothing_on_the_same_curve(folder):
     assert found.comparison.gain.mean == pytest.approx(0)
     assert [s.labels for s in savings(study, found.comparison).values()][:3] == [0, 0, 0]
     assert "both measured: as few as 3 here" in verdict(study, "mnist")[0].details
-    assert "batches of 10, but random takes batches of 40." in conditions(study, study.grids[0])
+    assert "batches of 10, but random takes batches of 40." in conditions(study)[0][1]
 
 
 def test_the_verdict_names_winners_losers_and_the_undecided(folder):
@@ -175,13 +175,13 @@ def test_a_recipes_gain_is_split_with_every_label_counted(folder):
         in answer.details
     )
     assert "+30.00 from the recipe and +5.00 from the choice of images" in answer.details
-    frugal, thesis = (conditions(study, grid) for grid in study.grids)
-    assert "Pretraining was used" in frugal
+    shared, frugal, thesis = dict(conditions(study)).values()
+    assert shared == "Runs share a pool of 59,880 images, and the test set has 10,000."
+    assert "Pretraining was used" in frugal and "chosen by clustering" in frugal
     assert thesis == (
         "3 runs to 160 training labels, which is 260 with validation. "
-        "The first 20 are a class-balanced draw, and the rest come in batches of 10. "
-        "The hyperparameter search saw 250 labels. "
-        "Runs share a pool of 59,880 images, and the test set has 10,000. The trunk is “small”."
+        "The first 20 labels are a class-balanced draw, and the rest come in batches of 10. "
+        "The hyperparameter search saw 250 labels. The trunk is “small”."
     )
 
 

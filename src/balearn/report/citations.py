@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 
+from balearn.report.conditions import batches, scenario
 from balearn.report.findings import findings
 from balearn.report.folder import Study
 from balearn.report.glossary import terms
@@ -74,18 +75,25 @@ def _design(study: Study, used: _Bibliography) -> str:
         for kind in ("models", "functions", "recipes")
         if (found := terms(study, kind))
     }
-    cells = study.record["cells"]
+    cells, loop = study.record["cells"], study.settings["loop"]
     finished = sum(cell["finished"] for cell in cells)
     pretrained = [study.title(*key) for key in study.protocols if study.pretrained(*key)]
     searched = any(protocol["search_labels"] for protocol in study.protocols.values())
     return sentences(
         f"On {listing(datasets, len(datasets))}, we used the {named['models']}, the acquisition "
         f"{named['functions']}, and the training {named['recipes']}.",
+        *(scenario(f"The dataset {name}", info) for name, info in study.datasets.items()),
         f"Pretrained weights were used for {'; '.join(pretrained)}." if pretrained else "",
         f"Hyperparameters were searched with {used.cite('TPE', 'bergstra2011algorithms')}."
         if searched
         else "",
-        f"Each combination had {plural(study.settings['runs'], 'run')}, paired by their seeds.",
+        f"Each combination had {plural(study.settings['runs'], 'run')}, paired by their seeds, "
+        f"with a budget of {loop['budget']:,} training labels in {batches(loop['batch'])}.",
+        *(
+            f"The function {name} took {batches(function['batch'])}."
+            for name, function in study.functions.items()
+            if function.get("batch")
+        ),
         f"Only {finished:,} of the {len(cells):,} learning curves were finished."
         if finished < len(cells)
         else "",

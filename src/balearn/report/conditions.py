@@ -14,11 +14,20 @@ _STARTS = {
 }
 
 
-def conditions(study: Study, grid: Grid) -> str:
-    return sentences(_labels(study, grid), _data(study, grid), _network(study, grid))
+def conditions(study: Study) -> list[tuple[str, str]]:
+    """Paragraphs and their titles. What holds for every dataset and recipe is said once."""
+    said = {
+        grid.title: [*_labels(study, grid), *_data(study, grid), _network(study, grid)]
+        for grid in study.grids
+    }
+    if len(said) < 2:
+        return [(title, sentences(*own)) for title, own in said.items()]
+    shared = [s for s in next(iter(said.values())) if all(s in own for own in said.values())]
+    rest = [(title, [s for s in own if s not in shared]) for title, own in said.items()]
+    return [(title, sentences(*own)) for title, own in [("Throughout", shared), *rest] if any(own)]
 
 
-def _labels(study: Study, grid: Grid) -> str:
+def _labels(study: Study, grid: Grid) -> tuple[str, ...]:
     protocol = study.protocols[grid.dataset, grid.recipe]
     runs = len({run for runs in grid.pairs.values() for run in runs})
     most = max(whole_span(runs)[1] for runs in grid.pairs.values())
@@ -30,14 +39,14 @@ def _labels(study: Study, grid: Grid) -> str:
         for name in grid.functions
         if (size := study.functions[name].get("batch"))
     ]
-    return sentences(
+    return (
         f"{plural(runs, 'run')} to {whole(most)} training labels"
         + (
             f", which is {whole(most + validation)} with validation."
             if validation
             else ", with no validation set."
         ),
-        f"The first {whole(protocol['initial'])} are {start}, and the rest come in "
+        f"The first {whole(protocol['initial'])} labels are {start}, and the rest come in "
         + batches(study.settings["loop"]["batch"])
         + (f", but {listing(own)}." if own else "."),
         f"The hyperparameter search saw {whole(searched)} labels."
@@ -54,20 +63,21 @@ def batches(size: int | Mapping[str, int]) -> str:
     return f"batches of {whole(first)}{''.join(changes)}"
 
 
-def _data(study: Study, grid: Grid) -> str:
+def _data(study: Study, grid: Grid) -> tuple[str, ...]:
     info, protocol = study.datasets[grid.dataset], study.protocols[grid.dataset, grid.recipe]
     items = f"vectors of {whole(info['shape'][0])} features" if info.get("embeddings") else "images"
     whose = "Each run draws its own pool" if protocol.get("pool_per_run") else "Runs share a pool"
     seen_once = ", seen once as a stream" if study.settings["loop"].get("stream") else ""
-    return sentences(
+    return (
         f"{whose} of {whole(protocol['pool_size'])} {items}{seen_once}, and the test set has "
         f"{whole(info['test_size'])}.",
-        scenario(info.get("scenario") or {}),
+        scenario("It", info),
     )
 
 
-def scenario(given: Mapping[str, Any]) -> str:
-    changes = []
+def scenario(subject: str, info: Mapping[str, Any]) -> str:
+    """How a dataset differs from its base, if it does."""
+    given, changes = info.get("scenario") or {}, []
     if (repeat := given.get("repeat", 1)) > 1:
         changes.append(f"each image appears {repeat} times")
     if noise := given.get("pixel_noise"):
@@ -80,7 +90,7 @@ def scenario(given: Mapping[str, Any]) -> str:
         changes.append(f"{level(junk)} of the pool is junk, whose label is paid for")
     if not changes:
         return ""
-    return f"It is {given['base']}, except that {listing(changes)}. The test set is unchanged."
+    return f"{subject} is {given['base']} with the same test set, except that {listing(changes)}."
 
 
 def _network(study: Study, grid: Grid) -> str:

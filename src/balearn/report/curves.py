@@ -32,6 +32,9 @@ def lead(ours: Curve, theirs: Curve, span: Span, column: str, axis: str = "n_tra
     Each curve's own area would therefore favour small batches. Both are read at the counts that
     both measured, where one true curve gives no lead whatever its shape.
     """
+    if np.array_equal(ours[axis], theirs[axis]):
+        gaps = {axis: ours[axis], column: ours[column] - theirs[column]}
+        return _mean_height(gaps, _knots(ours[axis], span), column, axis)
     first, second = (_knots(curve[axis], span) for curve in (ours, theirs))
     shared = np.intersect1d(ours[axis], theirs[axis], assume_unique=True)
     if span[0] in shared and span[1] in shared:

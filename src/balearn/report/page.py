@@ -37,6 +37,7 @@ def write_page(folder: Path) -> None:
         record=study.record,
         datasets=[_dataset(study, name) for name in study.datasets],
         across=across_datasets(study),
+        conditions=conditions(study),
         metric=study.metric,
         tests=len(found.gains) + len(found.ranks),
         glossary={kind: terms(study, kind) for kind in ("models", "functions", "recipes")},
@@ -55,7 +56,6 @@ def _dataset(study: Study, name: str) -> dict[str, Any]:
     return {
         "name": name,
         "answers": verdict(study, name),
-        "conditions": {grid.title: conditions(study, grid) for grid in grids},
         "purchases": {g.recipe: lines for g in grids if (lines := purchases.summary(study, g))},
         "warnings": warnings(study, name),
         "notices": [n for n in data.notices if n not in study.record["notices"]] if data else [],

@@ -3,11 +3,15 @@
 from functools import cache
 
 from matplotlib import font_manager
+from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-SIZE = 7.5  # points
-_MAIN = "DejaVu Sans"  # comes with Matplotlib
+SIZE = 8.5  # points
+# Both come with Matplotlib. A PDF embeds the first in a third of the time, and the second has
+# more characters.
+_MAIN = ("STIXGeneral", "DejaVu Sans")
 _FALLBACKS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Droid Sans Fallback")
 
 
@@ -15,7 +19,15 @@ _FALLBACKS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Droid Sans F
 def families() -> tuple[str, ...]:
     """Each character is drawn in the first of these that has it."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
-    return _MAIN, *(name for name in _FALLBACKS if name in installed)
+    return *_MAIN, *(name for name in _FALLBACKS if name in installed)
+
+
+def without_ligatures(figure: Figure) -> Figure:
+    """One ligature, as in least_confident, makes a PDF embed its font twice, which is slow."""
+    for text in figure.findobj(Text):
+        if hasattr(text, "set_fontfeatures"):  # before 3.11, Matplotlib draws none
+            text.set_fontfeatures(["-liga"])
+    return figure
 
 
 def _path(family: str) -> str:

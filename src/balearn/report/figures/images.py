@@ -64,7 +64,7 @@ def _classes(data: Prepared, examples: list[tuple[str, int]]) -> Figure:
     rows = [examples[i : i + columns] for i in range(0, len(examples), columns)]
     step = WIDTH / _CLASSES_IN_A_ROW
     names = [_two_lines(name, step) for name, _ in examples]
-    gap, below = 8, 14 + 18 * max(map(len, names))
+    gap, below = 8, 14 + 20 * max(map(len, names))
     sheet = _sheet(data, [[index for _, index in row] for row in rows], gap, below)
     width = step * columns
     height = width * sheet.shape[0] / sheet.shape[1]
@@ -75,7 +75,7 @@ def _classes(data: Prepared, examples: list[tuple[str, int]]) -> Figure:
     for position, lines in enumerate(names):
         row, column = divmod(position, columns)
         x, y = (column + 0.5) * (_TILE + gap), row * (_TILE + below) + _TILE + 6
-        axes.text(x, y, "\n".join(lines), ha="center", va="top", size=7)
+        axes.text(x, y, "\n".join(lines), ha="center", va="top", size=8)
     return figure
 
 

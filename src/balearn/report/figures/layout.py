@@ -13,12 +13,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from balearn.base.storage import atomic_path
-from balearn.report.figures.fonts import inches, label
+from balearn.report.figures.fonts import inches, label, without_ligatures
 from balearn.report.figures.style import LineStyle, rc_params
 
 DPI = 200
 WIDTH = 7.2  # the text of a two-column paper
-_LEFT, _RIGHT, _TITLE, _BELOW, _BETWEEN_ROWS, _LEGEND_LINE = 0.58, 0.16, 0.22, 0.42, 0.28, 0.17
+_LEFT, _RIGHT, _TITLE, _BELOW, _BETWEEN_ROWS, _LEGEND_LINE = 0.58, 0.16, 0.22, 0.42, 0.28, 0.19
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Plot:
 
     def save(self, folder: Path, stem: str) -> None:
         with rc_context(rc_params()):
-            figure = self.draw()
+            figure = without_ligatures(self.draw())
             with atomic_path(folder / f"{stem}.png", durable=False) as scratch:
                 figure.savefig(scratch, format="png", dpi=DPI)
             with atomic_path(folder / f"{stem}.pdf", durable=False) as scratch:
@@ -69,7 +69,7 @@ def panels(
     across = _LEFT + columns * (width + gap) - gap + _RIGHT
 
     names = [label(name, 2.0) for name in legend]
-    widths = [0.42 + inches(name) for name in names]
+    widths = [0.47 + inches(name) for name in names]
     legend_lines = 1 if sum(widths) <= across else ceil(len(names) / (across // max(widths)))
     top = 0.08 + _LEGEND_LINE * legend_lines
     band_height = _TITLE + len(rows) * (height + _BETWEEN_ROWS) - _BETWEEN_ROWS + _BELOW

@@ -73,18 +73,29 @@ def plots(study: Study, grid: Grid, styles: LineStyles) -> Iterator[Plot]:
                 f"{meaning} {bands}{late}",
                 partial(_curves, by_model, styles.functions, _rows(metric, [grid])),
             )
-    most_nats = float(np.log(len(counts)))
-    rows = [Row(part, f"{part.title()}, nats", most_nats) for part in ("aleatoric", "epistemic")]
+    # This compares models, so one function serves: the first with the most models.
+    function = max(grid.functions, key=lambda name: len(grid.of_function(name)))
     searched = any(s.winners and (s.dataset, s.recipe) == subject for s in study.searches)
     steps = " A step can mark a change to the hyperparameters searched at another size." * searched
     yield Plot(
         "uncertainty",
         subject,
-        f"Aleatoric and epistemic uncertainty: {grid.title}",
+        f"Aleatoric and epistemic uncertainty: {grid.title}, {function}",
         "Means over the test set. Aleatoric is the mean entropy of the sampled predictions, and "
-        f"epistemic is their disagreement, which a model without a posterior lacks. {bands}{steps}",
-        partial(_curves, by_model, styles.functions, rows),
+        "epistemic is their disagreement, which a model without a posterior lacks. "
+        f"{about_bands([grid])}{steps}",
+        partial(_uncertainty, grid.of_function(function), styles.models, len(counts)),
     )
+
+
+def _uncertainty(
+    models: Mapping[str, Runs], styles: Mapping[str, LineStyle], classes: int
+) -> Figure:
+    parts, legend = ["aleatoric", "epistemic"], {model: styles[model] for model in models}
+    figure, axes = panels(parts, ["Uncertainty, nats"], "Training labels", legend, own_scales=True)
+    for stack, part in zip(axes, parts, strict=True):
+        draw_row(stack, [models], styles, Row(part, "", most=np.log(classes)))
+    return figure
 
 
 def recipe_plots(study: Study, dataset: str, styles: LineStyles) -> Iterator[Plot]:

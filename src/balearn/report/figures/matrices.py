@@ -124,14 +124,14 @@ def _matrix(
         for (row, column), value in np.ndenumerate(values):
             if np.isfinite(value):
                 ink = "white" if abs(shades[row, column] - 0.5) > 0.36 else "black"
-                axes.text(column, row, f"{value:.0f}", ha="center", va="center", color=ink, size=7)
+                axes.text(column, row, f"{value:.0f}", ha="center", va="center", color=ink, size=8)
 
     bar = place(figure, left + width + 0.2, top, 0.1, min(height, 1.3))
     ramp = np.linspace(1, 0, 64)[:, None]
     bar.imshow(ramp, extent=(0, 1, 0, 1), interpolation="none", **look)
     bar.set(xticks=[], yticks=list(key), yticklabels=list(key.values()))
     bar.yaxis.tick_right()
-    bar.set_title(key_title, loc="left", size=7, pad=7)
+    bar.set_title(key_title, loc="left", size=8, pad=7)
     for panel in (axes, bar):
         panel.tick_params(length=0, pad=3)
         panel.spines[:].set_visible(False)

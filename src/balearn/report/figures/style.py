@@ -70,7 +70,7 @@ def rc_params() -> dict[Any, Any]:
     return defaults | {
         "font.family": list(fonts.families()),
         "font.size": fonts.SIZE,
-        "axes.titlesize": 8,
+        "axes.titlesize": 9,
         "axes.titlepad": 4,
         "axes.titley": 1,
         "axes.linewidth": 0.6,
@@ -85,7 +85,7 @@ def rc_params() -> dict[Any, Any]:
         "lines.linewidth": 1.1,
         "text.parse_math": False,
         "pdf.fonttype": 42,  # many journals refuse the default, Type 3
-        **{f"{axis}tick.labelsize": 7 for axis in "xy"},
+        **{f"{axis}tick.labelsize": 8 for axis in "xy"},
         **{f"{axis}tick.major.size": 2.5 for axis in "xy"},
         **{f"{axis}tick.major.pad": 2 for axis in "xy"},
         **{f"{axis}tick.major.width": 0.6 for axis in "xy"},

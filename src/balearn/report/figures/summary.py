@@ -21,7 +21,7 @@ from balearn.report.questions import questions
 from balearn.report.ranks import Ranking
 from balearn.report.statistics import Estimate
 
-_WIDTH, _RIGHT, _TITLE, _AXIS, _LINE = 3.5, 0.12, 0.24, 0.42, 0.16  # inches
+_WIDTH, _RIGHT, _TITLE, _AXIS, _LINE = 3.5, 0.12, 0.27, 0.42, 0.17  # inches
 _CURVES_LEFT, _CURVES_HEIGHT = 0.55, 1.55
 _MOST_ROWS = 20
 _PLAIN: LineStyle = {"color": "#0B5C93"}
@@ -112,10 +112,10 @@ class _Column:
         head = self._add(0.05, _TITLE + _LINE * ceil(len(names) / columns))
         head.set_axis_off()
         offset: dict[str, Any] = {"xytext": (0, -3), "textcoords": "offset points"}
-        head.annotate(label(title, 3.1), (0, 1), va="top", size=8, **offset)
+        head.annotate(label(title, 3.1), (0, 1), va="top", size=9, **offset)
         if names:
             handles = [Line2D([], [], linewidth=1.6, **style) for style in legend.values()]
-            tight: dict[str, Any] = {"borderaxespad": 0, "columnspacing": 1, "handletextpad": 0.5}
+            tight: dict[str, Any] = {"borderaxespad": 0.3, "columnspacing": 1, "handletextpad": 0.5}
             head.legend(handles, names, loc="lower left", ncols=columns, labelspacing=0.4, **tight)
         axes = self._add(left, height)
         axes.set_xlabel(x_label)
@@ -134,7 +134,7 @@ def _curves(page: _Column, study: Study, lines: _Lines) -> None:
     legend = {name: lines.styles[name] for name in lines.runs}
     axes = page.panel(lines.title, legend, _CURVES_LEFT, _CURVES_HEIGHT, "Training labels")
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=True))
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.set_ylabel(study.metric.axis_label)
     axes.grid(axis="y")
     draw_row([axes], [lines.runs], lines.styles, Row.of(study.metric))
@@ -154,7 +154,7 @@ def _ranks(page: _Column, study: Study, ranking: Ranking) -> None:
 
 def _gains(page: _Column, study: Study, groups: list[list[Finding]]) -> None:
     metric, titles = study.metric, [grid.title for grid in study.grids]
-    legend = {title: {"color": style["color"]} for title, style in distinct(titles).items()}
+    legend = distinct(titles)
     rows = []
     for group in groups:
         in_order = sorted(group, key=lambda found: titles.index(found.comparison.grid.title))
