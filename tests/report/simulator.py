@@ -6,12 +6,13 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from balearn.base.storage import write_json, write_table
 from balearn.data.prepared import Writer
 
 KEYS = ["dataset", "recipe", "model", "function", "run"]
+KEY_TYPES = [pa.string()] * 4 + [pa.int64()]
 COLUMNS = {
     "results": "round n_train n_labels accuracy balanced_accuracy nll brier ece pool_uncertainty "
     "test_uncertainty aleatoric epistemic validation_loss epochs retrained seconds_train "
@@ -123,13 +124,16 @@ class Simulation:
         for name, columns in COLUMNS.items():
             parts = [tables[name] for tables in finished.values()]
             owner = np.repeat(np.arange(len(parts)), [len(part["round"]) for part in parts])
-            keys = pd.DataFrame(list(finished), columns=KEYS)
-            table = keys.astype(dict.fromkeys(KEYS[:-1], "category")).iloc[owner.astype(int)]
-            values = {c: np.concatenate([p[c] for p in parts] or [[]]) for c in columns.split()}
+            table = {
+                key: pa.array([cell[i] for cell in finished], kind).take(owner.astype(int))
+                for i, (key, kind) in enumerate(zip(KEYS, KEY_TYPES, strict=True))
+            }
+            table |= {c: np.concatenate([p[c] for p in parts] or [[]]) for c in columns.split()}
             if name == "results" and self.scenarios and parts:
                 for column in (f"added_{kind}" for kind in ADDED):
-                    values[column] = pd.array(np.concatenate([p[column] for p in parts]), "Int64")
-            write_table(folder / f"{name}.parquet", table.assign(**values), {})
+                    counts = np.concatenate([part[column] for part in parts])
+                    table[column] = pa.array(counts, from_pandas=True).cast(pa.int64())
+            write_table(folder / f"{name}.parquet", pa.table(table), {})
         write_table(folder / "trials.parquet", self._trials(), {})
         write_table(folder / "timing.parquet", self._timing(), {})
         write_json(folder / "study.json", self._record(made))
@@ -162,7 +166,7 @@ class Simulation:
                     + [values[name] if name in self._space(key[2]) else None for name in SPACE]
                 )
         columns = [*KEYS[:3], "size", "trial", "status", "brier", "epochs", "seconds"]
-        return pd.DataFrame(rows, columns=[*columns, *SPACE])
+        return _table(rows, [*columns, *SPACE])
 
     def _timing(self):
         tasks = {"train_32": 33.0, "train_128": 110.0, "predict_32": 16.0}
@@ -171,7 +175,7 @@ class Simulation:
             for dataset, model, (task, ms) in product(self.datasets, self.models, tasks.items())
         ]
         columns = ["dataset", "model", "task", "mean_ms", "std_ms", "batches", "device"]
-        return pd.DataFrame(rows, columns=columns)
+        return _table(rows, columns)
 
     def _source(self, dataset):
         if dataset not in self.scenarios:
@@ -240,6 +244,10 @@ class Simulation:
             ],
             "notices": ["classical with bald is left out: it has no posterior."],
         }
+
+
+def _table(rows, columns):
+    return pa.table({name: [row[i] for row in rows] for i, name in enumerate(columns)})
 
 
 def full_study(rounds=499):

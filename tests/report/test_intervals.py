@@ -88,7 +88,7 @@ def test_in_tables_and_sentences(folder, metric, runs, seed):
 
 
 @pytest.mark.parametrize("metric", ["balanced_accuracy", "nll"])
-@examples(1)
+@examples(2)
 @given(**STUDIES)
 def test_in_figures(folder, metric, runs, seed):
     study = wild(folder, metric, runs + 1, seed, datasets=("a", "b"))
