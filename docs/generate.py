@@ -13,27 +13,42 @@ INTRODUCTION = """\
 
 # Settings
 
-A study is a YAML file or a preset. An omitted key takes the default below, which is the thesis's
-value. An unknown key, or a study that the data cannot support, is refused before any job starts.
-[settings.schema.json](settings.schema.json) gives an editor the same keys and their limits.
+A *study* is an experiment that compares methods. You describe it in a YAML file:
 
-```sh
-balearn run study.yaml --set 'functions=[random,margin]' --set loop.budget=200
+```yaml
+datasets: [mnist]
+models: [mcdo]
+functions: [random, margin]
+runs: 3
+loop: {budget: 200}
 ```
 
-A `--set` value is YAML. Mappings merge and lists are replaced. A relative path starts at the study
-file's folder, or at the current folder for a preset. A study file may be up to 1 MB, and a grid up
-to 20,000 cells.
+```sh
+balearn run study.yaml
+balearn run study.yaml --set 'functions=[random,bald]' --set loop.budget=300
+```
+
+Each combination of a dataset, a recipe, a model, a function and a run is one *cell*, so this study
+has six. A key that you leave out takes the default below, which is the value of
+[the thesis](protocol.md).
+
+- A `--set` value is YAML. Mappings are merged with the file's, and lists are replaced.
+- A relative path starts at the study file's folder, or at the current folder for a preset.
+- An unknown key, or a study that the data cannot support, is refused before any job starts.
+- A study file may be up to 1 MB, and a study may have up to 20,000 cells.
+- [settings.schema.json](settings.schema.json) gives an editor the same keys and their limits.
+
+A *preset* is a study that comes with balearn. Give its name in place of a file:
 
 | Preset | Study |
 |---|---|
-| `demo` | The thesis's grid on `digits`, in minutes and with no download |
+| `demo` | A small study on `digits`, in minutes and with no download |
 | `full` | The thesis's whole study, the same as `config.yaml` |
 | `mnist-cpu` | Its protocol on MNIST, cut to what two cores can do |
 | `gal2017` | The experiment of Gal, Islam and Ghahramani |
 | `frugal` | The [frugal recipe](frugal.md) on MNIST |
 
-An entry of `models`, `functions` or `recipe` is a name, or a variant with a name of your choice:
+A *variant* is a model, function or recipe with options, under a name of your choice:
 
 ```yaml
 models:
@@ -48,7 +63,9 @@ recipe:
   - {name: patient, base: thesis, patience: 20} # any key of that recipe's section
 ```
 
-[Methods](methods.md) lists the names and their options.
+[Methods](methods.md) lists the names and their options. [Designing a comparison](comparisons.md)
+covers scenarios, which are variants of a dataset, and [your own methods](own-methods.md) covers
+`module:attribute`.
 """
 
 

@@ -14,6 +14,7 @@ _EXPORTS = {
     "Trained": "balearn.models.task",
     "TrainingTask": "balearn.models.task",
     "image_files": "balearn.learner.sources.files",
+    "kept": "balearn.study.kept",
     "load": "balearn.learner.learner",
     "predict": "balearn.labelling.api",
     "score": "balearn.acquisition.api",

@@ -1,9 +1,12 @@
 """Finding code by its `module:attribute` name, for our own methods and a user's alike."""
 
+import ast
+import inspect
 import pkgutil
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +35,19 @@ def search_in(folder: Path | str) -> None:
     """Let `load` find modules that lie beside the study file."""
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
+
+
+def has_parameter(target: str, name: str, folder: Path, code: Code) -> bool:
+    """Whether a user's function has a parameter of this name. Nothing is imported."""
+    if target in code:
+        return name in inspect.signature(code[target]).parameters
+    module, _, attribute = target.partition(":")
+    source = folder.joinpath(*module.split(".")).with_suffix(".py")
+    with suppress(OSError, SyntaxError, ValueError):
+        for node in ast.parse(source.read_bytes()).body:
+            if isinstance(node, ast.FunctionDef) and node.name == attribute:
+                return name in (each.arg for each in (*node.args.args, *node.args.kwonlyargs))
+    return False
 
 
 def name_callables(value: Any, code: dict[str, Any]) -> Any:

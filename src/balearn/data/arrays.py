@@ -1,16 +1,17 @@
-"""Datasets given as arrays in an .npz file."""
+"""Datasets given as arrays of images or of features, in an .npz file."""
 
 import hashlib
 import zipfile
 import zlib
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from balearn.base.errors import InputError
 from balearn.data.collection import Collection, Item, arrange
-from balearn.data.images.decoding import Shape, is_grey_array, resize, to_uint8, value_range
+from balearn.data.images.decoding import is_grey_array, resize, to_uint8, value_range
 from balearn.data.images.files import composed
 
 MAX_ARRAY_BYTES = 2**35  # once unpacked
@@ -27,20 +28,21 @@ _NAMES = {
     "test": [("x_test", "y_test"), ("test_images", "test_labels")],
 }
 _CHANNELS = (1, 3, 4)
+Named = tuple[str, np.ndarray, str, np.ndarray]  # a split's images and labels, with their names
 
 
 def from_npz(path: Path) -> Collection:
+    arrays = _load(path)
+    if arrays["train"][1].ndim == 2:
+        return _from_features(path, arrays)
     pixels: dict[str, np.ndarray] = {}
     items: list[Item] = []
     notices: list[str] = []
     sizes: Counter[tuple[int, int]] = Counter()
     scale = None
-    for split, (x_name, x, y_name, y) in _load(path).items():
-        x, labels = channels_last(f"{path}: {x_name}", x), _labels(f"{path}: {y_name}", y)
-        if len(x) != len(labels):
-            raise InputError(
-                f"{path}: {x_name} has {len(x):,} images, but {y_name} {len(labels):,}"
-            )
+    for split, (x_name, x, y_name, y) in arrays.items():
+        x = channels_last(f"{path}: {x_name}", x)
+        labels = _labels_of(path, x_name, x, y_name, y)
         own_scale = value_scale(f"{path}: {x_name}", x)
         if scale is None:  # the training set alone decides
             scale = own_scale
@@ -56,14 +58,38 @@ def from_npz(path: Path) -> Collection:
             pixels[name] = image
             items.append(Item(name, label, split, hashlib.sha256(image.tobytes()).hexdigest()[:32]))
 
-    def read(name: str, shape: Shape) -> np.ndarray:
+    def read(name: str, shape: Any) -> np.ndarray:
         return resize(pixels[name], shape)
 
     grey = all(map(is_grey_array, pixels.values()))
     return Collection(*arrange(path, items, notices), sizes, grey, notices, read)
 
 
-def _load(path: Path) -> dict[str, tuple[str, np.ndarray, str, np.ndarray]]:
+def _from_features(path: Path, arrays: dict[str, Named]) -> Collection:
+    rows, items, notices = {}, [], list[str]()
+    width = arrays["train"][1].shape[1]
+    for split, (x_name, x, y_name, y) in arrays.items():
+        if x.dtype.kind not in "buif" or x.shape[1:] != (width,) or x.size == 0:
+            raise InputError(
+                f"{path}: {x_name} should be numbers of shape [n, {width}], as the training "
+                f"features are, not {x.dtype} of shape {list(x.shape)}"
+            )
+        value_scale(f"{path}: {x_name}", x := x.astype(np.float32))  # refuses NaN and infinity
+        for index, label in enumerate(_labels_of(path, x_name, x, y_name, y)):
+            rows[name := f"{x_name}[{index}]"] = x[index]
+            content = hashlib.sha256(x[index].tobytes()).hexdigest()[:32]
+            items.append(Item(name, label, split, content))
+    arranged = arrange(path, items, notices)
+    return Collection(*arranged, Counter(), True, notices, lambda name, _: rows[name], width)
+
+
+def _labels_of(path: Path, x_name: str, x: np.ndarray, y_name: str, y: np.ndarray) -> list[str]:
+    if len(labels := _labels(f"{path}: {y_name}", y)) != len(x):
+        raise InputError(f"{path}: {x_name} has {len(x):,} images, but {y_name} {len(labels):,}")
+    return labels
+
+
+def _load(path: Path) -> dict[str, Named]:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_ARRAY_BYTES:

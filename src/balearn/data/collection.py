@@ -7,14 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from balearn.base.errors import InputError
 from balearn.base.seeds import digest
 from balearn.base.wording import counted, some_of
-from balearn.data.images.decoding import Shape
 from balearn.data.images.files import composed
 
 TEST_FRACTION = 0.2
@@ -42,8 +41,9 @@ class Summary(NamedTuple):
     sizes: Sequence[Sequence[int]]  # height, width, and how many images have them
     grey: bool
     contents: str
+    width: int = 0  # of the features, if they are not images
 
-    def fingerprint(self, shape: Shape) -> str:
+    def fingerprint(self, shape: Sequence[int]) -> str:
         return digest([self.contents, shape])
 
 
@@ -55,7 +55,8 @@ class Collection:
     sizes: Counter[tuple[int, int]]  # how many images have each height and width
     grey: bool
     notices: list[str]
-    read: Callable[[str, Shape], np.ndarray]  # an item's pixels, by name
+    read: Callable[[str, Any], np.ndarray]  # an item's pixels, by its name and their shape
+    width: int = 0  # of the features, if they are not images
 
     def summary(self) -> Summary:
         # Names count, because an index in the results stands for one. Where they all lie does not.
@@ -72,6 +73,7 @@ class Collection:
             sizes=sorted((*size, count) for size, count in self.sizes.items()),
             grey=self.grey,
             contents=digest(contents, 32),
+            width=self.width,
         )
 
     def _counts(self, items: Iterable[Item]) -> list[int]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from balearn.base.wording import counted, printable, some_of
 from balearn.data.collection import Item
 from balearn.data.folders import skipped_notice
 from balearn.data.images.decoding import UnreadableImageError, resize
-from balearn.data.moments import ChannelLevels
-from balearn.data.prepared import Writer
+from balearn.data.moments import ChannelLevels, Moments, feature_moments
+from balearn.data.prepared import Writer, load_prepared
+from balearn.data.scenarios import write_scenario
 from balearn.data.sources import collect, is_npz
 from balearn.settings.datasets import BUILT_IN, DatasetInfo
 
@@ -28,6 +30,15 @@ class _Example(NamedTuple):
 
 def prepare(info: DatasetInfo, path: Path) -> None:
     """Write the file that `load_prepared` reads, downloading the dataset if need be."""
+    if (scenario := info.scenario) is not None:
+        base = {"fingerprint": scenario.base_fingerprint, "train_counts": scenario.base_counts}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+            prepare(
+                info.model_copy(update=base | {"scenario": None}), plain := Path(scratch, "base")
+            )
+            write_scenario(path, load_prepared(plain), scenario)
+        return
     if info.source in BUILT_IN:
         _write(path, info, *_built_in(info), notices=[], skipped=[], keep_paths=False)
         return
@@ -57,9 +68,13 @@ def _built_in(info: DatasetInfo) -> tuple[Iterator[_Example], Iterator[_Example]
         if (counts := tuple(np.bincount(labels).tolist())) != expected:
             raise InputError(f"{info.name} should have {expected} images by class, not {counts}")
 
+    channels, height, width = info.shape
+
     def examples(split: str, images: np.ndarray, labels: np.ndarray) -> Iterator[_Example]:
         for index, label in enumerate(labels.tolist()):
-            yield _Example(f"{split}[{index}]", label, resize(images[index], info.shape))
+            yield _Example(
+                f"{split}[{index}]", label, resize(images[index], (channels, height, width))
+            )
 
     return examples("train", x_train, y_train), examples("test", x_test, y_test)
 
@@ -67,19 +82,26 @@ def _built_in(info: DatasetInfo) -> tuple[Iterator[_Example], Iterator[_Example]
 class _Tally:
     """What is learnt about a split while its images pass by."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, info: DatasetInfo) -> None:
         self.names: list[str] = []
         self.labels: list[int] = []
         self.hashes: list[bytes] = []
-        self.levels = ChannelLevels(channels)
+        self._levels = None if info.embeddings else ChannelLevels(info.shape[0])
+        self._features: list[np.ndarray] = []
 
     def watch(self, examples: Iterable[_Example]) -> Iterator[np.ndarray]:
         for name, label, pixels in examples:
             self.names.append(name)
             self.labels.append(label)
             self.hashes.append(hashlib.sha256(pixels.tobytes()).digest())
-            self.levels.add(pixels)
+            if self._levels:
+                self._levels.add(pixels)
+            else:
+                self._features.append(pixels)
             yield pixels
+
+    def moments(self) -> Moments:
+        return self._levels.moments() if self._levels else feature_moments(np.stack(self._features))
 
 
 def _write(
@@ -93,19 +115,19 @@ def _write(
     keep_paths: bool,
 ) -> None:
     """`skipped` is read once the examples are spent, so that they can add to it."""
-    channels, height, width = info.shape
-    train, test = _Tally(channels), _Tally(channels)
+    channels, *sides = info.shape
+    train, test, dtype = _Tally(info), _Tally(info), "F32" if info.embeddings else "U8"
     with atomic_path(path) as scratch, scratch.open("w+b") as file:
         writer = Writer(file)
         for split, tally, examples in (
             ("train", train, train_examples),
             ("test", test, test_examples),
         ):
-            writer.add(f"{split}_images", "U8", (height, width, channels), tally.watch(examples))
+            writer.add(f"{split}_images", dtype, (*sides, channels), tally.watch(examples))
             writer.add(f"{split}_labels", "I64", (), [np.array(tally.labels)])
             if not tally.labels:
                 raise InputError(f"{info.source} has no {split} images. {skipped_notice(skipped)}")
-        mean, std = train.levels.moments()
+        mean, std = train.moments()
         late = [skipped_notice(skipped)] if skipped else []
         writer.finish(
             {

@@ -17,21 +17,30 @@ import numpy as np
 from balearn.base.errors import DamagedFileError, InputError
 from balearn.base.storage import FORMAT_VERSION, check_format
 
+JUNK = -1  # the label of an image of no class
 _DATA_START = 4096  # room for the header, which is written last
-_DTYPES: dict[str, np.dtype] = {"U8": np.dtype("u1"), "I64": np.dtype("<i8")}
+_DTYPES: dict[str, np.dtype] = {
+    "U8": np.dtype("u1"),
+    "I64": np.dtype("<i8"),
+    "F32": np.dtype("<f4"),
+}
 _CHECKED_BYTES = 2**26  # of a larger tensor, evenly spaced rows are checked
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    train_images: np.ndarray  # uint8 [n, height, width, channels], mapped copy-on-write
-    train_labels: np.ndarray  # int64 positions in the dataset's classes
+    train_images: np.ndarray  # uint8 [n, height, width, channels], or float32 [n, width]; mapped
+    train_labels: np.ndarray  # int64 positions in the dataset's classes, or JUNK
     test_images: np.ndarray
     test_labels: np.ndarray
     mean: tuple[float, ...]  # of the training set, by channel, from 0 to 255
     std: tuple[float, ...]  # never 0
     notices: tuple[str, ...] = ()  # sentences for the report
     train_paths: tuple[str, ...] = ()  # each training image's file; empty if there are no files
+    # A scenario's, for each training image:
+    origins: np.ndarray | None = None  # its position in the base dataset, or JUNK
+    true_labels: np.ndarray | None = None  # before any label noise
+    rare: np.ndarray | None = None  # 1 if its class was made rare
 
 
 def load_prepared(path: Path) -> Prepared:

@@ -15,6 +15,7 @@ from balearn.data.folders import from_folder
 from balearn.data.images.files import FileFacts
 from balearn.data.tables import from_table
 from balearn.settings.datasets import BUILT_IN, DatasetInfo
+from balearn.settings.methods import NO_TRUNK
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
@@ -33,7 +34,9 @@ def describe(
     path = _locate(entry, base)
     summary = _summarise(path)
     sizes = Counter({(height, width): count for height, width, count in summary.sizes})
-    shape = (1 if summary.grey else 3, *defaults.stored_size(sizes, image_size, max_side))
+    shape: tuple[int, ...] = (summary.width,)
+    if not summary.width:
+        shape = (1 if summary.grey else 3, *defaults.stored_size(sizes, image_size, max_side))
     initial, validation = defaults.split_sizes(summary.train_counts)
     return DatasetInfo(
         name=printable(path.name if path.is_dir() else path.stem),
@@ -44,7 +47,7 @@ def describe(
         train_counts=tuple(summary.train_counts),
         test_counts=tuple(summary.test_counts),
         photographs=not summary.grey,
-        trunk="small",
+        trunk=NO_TRUNK if summary.width else "small",
         initial=initial,
         validation=validation,
         thresholds=defaults.thresholds(summary.test_counts),

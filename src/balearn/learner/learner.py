@@ -150,6 +150,11 @@ class Learner:
         with self._predicting(new, at) as (fit, images, indices):
             return _array(fit.predictor.features(images, indices))
 
+    def scores(self, new: Any = None, *, at: Any = None) -> np.ndarray:
+        """[n]: how much the function wants each image's label. Higher is more."""
+        with self._predicting(new, at) as (fit, images, indices):
+            return _array(replace(self.state, fit=fit).scores(images, indices))
+
     def covariance(self, new: Any = None, *, at: Any = None) -> np.ndarray:
         """[n, n], between the images' logits, for a posterior that has it in closed form."""
         with self._predicting(new, at) as (fit, images, indices):
@@ -214,7 +219,7 @@ class Learner:
     def _batch_size(self, n: Any) -> int:
         spec, taught = self.state.spec, len(self.state.labels.train)
         if n is None:
-            n = spec.loop.batch if taught else spec.initial
+            n = spec.loop.batch_at(taught) if taught else spec.initial
         return check_value("n", n, Count)
 
     @contextmanager

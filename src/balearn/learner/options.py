@@ -22,7 +22,15 @@ GENERAL = (
     *("precision", "frugal", "data.image_size", "loop.samples", "loop.candidates"),
     *("loop.scoring", "loop.rescore", "loop.targets"),
 )
-FOR_A_LEARNER = (*GENERAL, "thesis", "gal2017", "data.initial", "loop.batch", "loop.budget")
+FOR_A_LEARNER = (
+    *GENERAL,
+    "thesis",
+    "gal2017",
+    "data.initial",
+    "data.start",
+    "loop.batch",
+    "loop.budget",
+)
 _DEFAULTS = {"models": ["mcdo"], "functions": ["margin"], "recipe": ["frugal"]}
 _INITIAL = 20
 
@@ -46,6 +54,8 @@ class Options:
                 raise InputError(f"{key} is for a study. These apply here: {', '.join(applicable)}")
         if max(map(len, (settings.models, settings.functions, settings.recipe))) > 1:
             raise InputError("give one model and one function and recipe; a study compares several")
+        if settings.data.start == "balanced":
+            raise InputError("data.start cannot be balanced here, since that takes every label")
         resolver = MethodResolver(settings, defaults, Path.cwd(), code)
         model, recipe = resolver.model(settings.models[0]), resolver.recipe(settings.recipe[0])
         function = resolver.function(settings.functions[0])
@@ -81,7 +91,8 @@ class Options:
         return LearnerSpec(
             training=training,
             function=self.function.method,
-            loop=settings.loop,
+            loop=self.function.loop,
+            start="random" if settings.data.start == "random" else "clustered",
             initial=settings.data.initial or find_recipe(self.recipe.method).initial or _INITIAL,
             budget=settings.loop.budget if "loop.budget" in self.given else None,
             threads=settings.threads,

@@ -114,7 +114,7 @@ def open_pool(
             raise InputError(f"data.image_size is for pictures, and {source.name} is used as it is")
         trunk, why = choose_trunk(options, None)
         values, preparation = source.as_given(), Preparation(shape=source.item_shape, as_given=True)
-        if not own_network:
+        if source.is_features:
             preparation = preparation.standardised(feature_moments(values))
         photographs = source.item_shape[0] == 3
         return ImagePool(preparation.images(values, device), photographs, preparation), trunk, why

@@ -1,6 +1,7 @@
 """All that a learner is set to do, as JSON values, and the seeds that follow from it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from balearn.base.seeds import derive_seed
 from balearn.settings.records import Method, Record, Training
@@ -12,6 +13,7 @@ class LearnerSpec(Record):
     function: Method
     loop: Loop
     initial: int  # the size of the first batch
+    start: Literal["clustered", "random"] = "clustered"  # how it is chosen
     budget: int | None = None  # it asks for no more labels than this
     threads: int | None = None  # None keeps the program's
     seed: int

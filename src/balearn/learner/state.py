@@ -88,8 +88,10 @@ class LearnerState:
         return replace(self, fit=fit, rounds=number + 1, stale=False)
 
     def first_batch(self, count: int, pool: np.ndarray) -> Tensor:
-        """With no model to ask, the most typical image of each cluster."""
+        """With no model to ask: the most typical image of each cluster, or a random draw."""
         seed = self.seeds.of_run("start")
+        if self.spec.start == "random":
+            return self.on_device(np.random.default_rng(seed).permutation(pool)[:count])
         return first_batch(self.pool.images, self.on_device(pool), count, seed)
 
     def next_batch(
@@ -109,6 +111,15 @@ class LearnerState:
         limit = max(loop.candidates, count) if function.needs and loop.candidates else None
         labelled = self.labels.tensors(self.labels.train, images.device)
         return acquirer.from_pool(count, self.sample(pool, limit, "candidates"), labelled, seed)
+
+    def scores(self, images: Images, indices: Tensor) -> Tensor:
+        """Exact, by the function itself or by the score that a selector builds on."""
+        assert self.fit is not None
+        if (function := self.function).kind == "selector":
+            if function.base is None:
+                raise InputError(f"{self.spec.function.base} builds a batch, and scores no image")
+            function = resolve_function(function.base, code=self.code)
+        return Acquirer(function, self.fit.predictor, images).scores(indices)
 
     def check_pool(self, size: int) -> None:
         check_pool_size(self.function, min(size, self.spec.loop.candidates or size))

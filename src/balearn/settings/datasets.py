@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from balearn.settings.scenario import Scenario
+
 
 class DatasetInfo(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -11,7 +13,7 @@ class DatasetInfo(BaseModel):
     name: str  # as results show it
     source: str  # a built-in name, or an absolute path
     fingerprint: str  # changes when the images or labels do, and not when they move
-    shape: tuple[int, int, int]  # channels, height, width, as prepared
+    shape: tuple[int, ...]  # channels, height and width, as prepared; or the number of features
     classes: tuple[str, ...]
     train_counts: tuple[int, ...]  # by class
     test_counts: tuple[int, ...]
@@ -21,6 +23,11 @@ class DatasetInfo(BaseModel):
     initial: int
     validation: int
     thresholds: tuple[float, ...]  # accuracies, as fractions
+    scenario: Scenario | None = None
+
+    @property
+    def embeddings(self) -> bool:
+        return len(self.shape) == 1
 
 
 class BuiltIn(NamedTuple):

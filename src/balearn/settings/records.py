@@ -23,6 +23,7 @@ class Subset(Record):
     pool_size: int | None
     test_size: int | None
     seed: int
+    runs: tuple[int, ...] = ()  # those whose pools are meant, if each run has its own
 
 
 class Training(Record):

@@ -15,6 +15,7 @@ from balearn.settings.defaults import Defaults
 from balearn.settings.functions import resolve_function
 from balearn.settings.methods import (
     MODELS,
+    NO_TRUNK,
     OPTIMISER_HYPERPARAMETERS,
     PRETRAINED_SIDE,
     RECIPES,
@@ -28,7 +29,7 @@ from balearn.settings.methods import (
 )
 from balearn.settings.reading import validate
 from balearn.settings.records import Method
-from balearn.settings.schema import Settings, Variant, split_variant
+from balearn.settings.schema import Loop, Settings, Variant, split_variant
 from balearn.settings.section import check_value
 
 
@@ -40,6 +41,7 @@ class Choice:
     fixed: Mapping[str, int | float] = field(default_factory=dict)  # hyperparameters not searched
     space: Mapping[str, Range] = field(default_factory=dict)  # those that a search varies
     models: Sequence[str] | None = None  # a function may be kept to some of the study's models
+    loop: Loop = field(default_factory=Loop)  # a function's, which may have its own batch size
 
 
 @dataclass(frozen=True)
@@ -106,11 +108,15 @@ class MethodResolver:
     def function(self, entry: str | Variant) -> Choice:
         name, base, given = split_variant(entry)
         models = self._models(name, given.pop("models")) if "models" in given else None
+        loop = self.settings.loop
+        if "batch" in given and not plugins.has_parameter(base, "batch", self.folder, self.code):
+            own = loop.model_dump() | {"batch": given.pop("batch")}
+            loop = validate(Loop, own, f"function {name}: ")
         pinned = self.defaults.pin(f"function {base}", resolve_function(base, {}).options)
         # Validated here, and resolved again by the job.
         options = pinned | given | dict(resolve_function(base, pinned | given).options)
         choice = self._choice(name, f"function {base}", Method(base=base, options=options))
-        return replace(choice, models=models)
+        return replace(choice, models=models, loop=loop)
 
     def _models(self, function: str, listed: Any) -> list[str]:
         names = [str(name) for name in (listed if isinstance(listed, list) else [listed])]
@@ -154,7 +160,7 @@ class MethodResolver:
         return TrunkChoice(network, ["network", network, self._fingerprint(network)], whole=True)
 
     def trunk(self, name: str) -> TrunkChoice:
-        if name in TRUNKS:
+        if name in TRUNKS or name == NO_TRUNK:
             return TrunkChoice(name, name)
         if plugins.is_target(name):
             return TrunkChoice(name, [name, self._fingerprint(name)])

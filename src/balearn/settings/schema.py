@@ -2,11 +2,21 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+)
 
 from balearn.settings.frugal import Frugal
 from balearn.settings.report import Report
 from balearn.settings.resources import Resources
+from balearn.settings.scenario import DatasetEntry
 from balearn.settings.section import (
     Convergence,
     Listed,
@@ -34,6 +44,23 @@ class Variant(BaseModel):
 Methods = Annotated[list[Name | Variant], Listed, Field(min_length=1)]
 
 
+def _one_size_or_from_zero(sizes: int | dict[int, int]) -> int | dict[int, int]:
+    if isinstance(sizes, int):
+        return sizes
+    if 0 not in sizes:
+        raise ValueError("should give the size from 0 labels on too, as {0: 10, 300: 100} does")
+    return dict(sorted(sizes.items())) if len(set(sizes.values())) > 1 else sizes[0]
+
+
+_Size = Annotated[Whole, Field(ge=1)]
+_ByLabels = dict[Annotated[Whole, Field(ge=0)], _Size]
+BatchSizes = Annotated[
+    Annotated[_Size, Tag("1")] | Annotated[_ByLabels, Tag("{}")],
+    Discriminator(lambda value: "{}" if isinstance(value, dict) else "1"),
+    AfterValidator(_one_size_or_from_zero),
+]
+
+
 class Data(Section):
     """Which images a study uses."""
 
@@ -49,6 +76,10 @@ class Data(Section):
     """Use only these classes, by name; null is all."""
     image_size: Whole | None = Field(None, ge=4, le=1024)
     """Resize your own images to this side; null suits the images and the trunk."""
+    start: Literal["balanced", "random", "clustered"] | None = None
+    """How the first batch is chosen; null is the recipe's way."""
+    pool_per_run: bool = False
+    """Draw each run its own pool: of `pool_size` images, or else half of the training set."""
 
 
 class Loop(Section):
@@ -56,8 +87,8 @@ class Loop(Section):
 
     budget: Whole = Field(5000, ge=2)
     """Stop at this many training labels."""
-    batch: Whole = Field(10, ge=1)
-    """Images acquired per round."""
+    batch: BatchSizes = 10
+    """Images acquired per round. `{0: 10, 300: 100}` is 10, and 100 from 300 labels on."""
     samples: Whole = Field(40, ge=1, le=10_000)
     """Posterior samples, to evaluate and to acquire."""
     candidates: Whole | None = Field(None, ge=1)
@@ -71,6 +102,12 @@ class Loop(Section):
     """Pool images drawn each round for a function that needs target images."""
     stream: Real | None = Field(None, gt=0, lt=1)
     """See each image once, in a seeded order, and label about this share; null uses the pool."""
+
+    def batch_at(self, labels: int) -> int:
+        """The size of the batch that follows this many training labels."""
+        if isinstance(self.batch, int):
+            return self.batch
+        return self.batch[max(start for start in self.batch if start <= labels)]
 
 
 class Search(Section):
@@ -121,9 +158,12 @@ class Timing(Section):
 class Settings(Section):
     """A study. An omitted key takes the thesis's value."""
 
-    datasets: Annotated[list[Name], Listed, Field(min_length=1)] = ["mnist", "cifar10"]
-    """`mnist`, `cifar10`, `digits`, or the path of an image folder, a table of labels or an
-    `.npz`."""
+    datasets: Annotated[list[DatasetEntry], Listed, Field(min_length=1)] = [
+        "mnist",
+        "cifar10",
+    ]
+    """`mnist`, `cifar10`, `digits`, the path of an image folder, a table of labels or an `.npz`; or
+    a scenario."""
     models: Methods = ["classical", "mcdo", "vgdo", "bbb"]
     """Names, variants or `module:attribute`."""
     functions: Methods = ["random", "least_confident", "margin", "entropy", "bald"]
@@ -147,6 +187,9 @@ class Settings(Section):
     """`auto` is CUDA when there is one. With `cpu`, cluster jobs ask for no GPU."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """`bfloat16` trains in reduced precision. Test metrics stay in float32."""
+    keep: Annotated[list[Literal["predictions", "scores", "weights"]], Listed] = []
+    """Also store these for every round: `predictions` on the test set, the pool's `scores`, or the
+    model's `weights`."""
     data: Data = Data()
     loop: Loop = Loop()
     search: Search = Search()

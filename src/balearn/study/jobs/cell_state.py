@@ -19,7 +19,7 @@ def plan_rounds(job: CellJob, winners: Mapping[int, Mapping[str, Any]]) -> list[
             "hyperparameters": job.setup.hyperparameters
             | dict(winners[nearest_size(size, winners)] if winners else {}),
         }
-        for size in round_sizes(job.initial, job.loop.batch, job.loop.budget)
+        for size in round_sizes(job.initial, job.loop)
     ]
 
 

@@ -4,14 +4,15 @@ import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 import balearn
 from balearn.base.arrays import Arrays
 from balearn.base.errors import InputError
-from balearn.data.splits import Split, balanced_split
+from balearn.data.scenarios import purchases
+from balearn.data.splits import Split
 from balearn.kernels.device import device_name
 from balearn.learner.learner import Learner
 from balearn.learner.spec import LearnerSpec, Seeds
@@ -21,20 +22,23 @@ from balearn.settings.methods import find_recipe
 from balearn.study.checkpoints import History
 from balearn.study.jobs.cell_state import CellState
 from balearn.study.jobs.data import JobData
+from balearn.study.jobs.evaluation import Evaluation
+from balearn.study.jobs.keeping import Keeper
 from balearn.study.plan.jobs import CellJob
 
 Commit = Callable[[History, Arrays], None]
 
 
 class CellStore:
-    def __init__(self, job: CellJob, data: JobData, state: CellState, commit: Commit) -> None:
+    def __init__(
+        self, job: CellJob, data: JobData, state: CellState, root: Path, commit: Commit
+    ) -> None:
         self.job, self.data, self.state, self._commit = job, data, state, commit
         self.seeds = Seeds(job.setup.subset.seed, job.run)
         self._is_pretrained: bool | None = None
-        balanced = job.initial if find_recipe(job.setup.recipe).start == "balanced" else 0
-        self.split = balanced_split(
-            data.labels, job.setup.subset, balanced, job.validation, job.run
-        )
+        self.start = job.setup.start or find_recipe(job.setup.recipe).start
+        self.split = data.split(job.initial * (self.start == "balanced"), job.validation, job.run)
+        self.keeper = Keeper(job, data, root)
 
     def resume(self, weights: Arrays) -> tuple[Learner, np.ndarray]:
         """The learner after the rounds that are done, and the images that it chose next."""
@@ -44,6 +48,7 @@ class CellStore:
             function=job.function,
             loop=job.loop,
             initial=job.initial,
+            start="random" if self.start == "random" else "clustered",
             seed=self.seeds.seed,
             run=job.run,
         )
@@ -59,12 +64,17 @@ class CellStore:
         return learner, self._first
 
     @property
+    def batch_size(self) -> int:
+        """Of the batch that follows this round."""
+        return self.job.loop.batch_at(self.state.rounds[self.state.round]["n_train"])
+
+    @property
     def stream(self) -> np.ndarray | None:
         """The images that are yet to arrive, if they come one by one."""
         return self._arrivals[self.state.streamed :] if self.job.loop.stream else None
 
     def commit(
-        self, learner: Learner, batch: np.ndarray, metrics: dict[str, Any], chosen: np.ndarray
+        self, learner: Learner, batch: np.ndarray, evaluation: Evaluation, chosen: np.ndarray
     ) -> None:
         state, posterior = self.state, learner.posterior
         record, weights = split_state(posterior) if posterior.warm_starts else ({}, {})
@@ -80,12 +90,13 @@ class CellStore:
             "network": posterior.description() | self._pretrained(learner),
             "version": balearn.__version__,
             "device": device_name(self.data.images.device),
-            **metrics,
+            **evaluation.metrics,
+            **self._purchases(batch),
             "chosen": chosen.tolist(),
             **self._streamed(chosen),
             **{f"seconds_{step}": learner.seconds.get(step, 0.0) for step in ("train", "acquire")},
         }
-        state.history.append(done)
+        state.history.append(done | self.keeper.keep(learner, evaluation.predictions, done))
         self._commit(state.history, weights)
         if not state.finished:
             learner.state = learner.state.with_hyperparameters(state.hyperparameters)
@@ -102,6 +113,11 @@ class CellStore:
             warnings.warn(f"round {number + 1} trains from scratch, since {error}", stacklevel=1)
             return now
 
+    def _purchases(self, batch: np.ndarray) -> dict[str, int]:
+        if self.job.setup.dataset.scenario is None:
+            return {}
+        return purchases(self.data.prepared, self.state.acquired, batch)
+
     def _pretrained(self, learner: Learner) -> dict[str, bool]:
         if self._is_pretrained is None:
             self._is_pretrained = learner.state.task(0).spec.is_pretrained()
@@ -116,6 +132,6 @@ class CellStore:
     def _streamed(self, chosen: np.ndarray) -> dict[str, int]:
         if (stream := self.stream) is None:
             return {}
-        is_full = len(chosen) == self.job.loop.batch
+        is_full = len(chosen) == self.batch_size
         seen = stream.tolist().index(chosen[-1]) + 1 if is_full else len(stream)
         return {"streamed": self.state.streamed + seen}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from balearn.data.prepared import load_prepared
-from balearn.data.splits import Split, test_indices
+from balearn.data.prepared import JUNK, Prepared, load_prepared
+from balearn.data.splits import Split, balanced_split, test_indices
 from balearn.learner.fitting import make_task
 from balearn.learner.labels import LabelSet
 from balearn.learner.pool import ImagePool, Preparation
@@ -25,7 +25,7 @@ from balearn.study.plan.setup import Setup
 class JobData:
     setup: Setup
     pool: ImagePool  # the whole training set
-    labels: np.ndarray  # the oracle: the dataset's own class numbers
+    prepared: Prepared
     test_images: Images
     test: Labelled
 
@@ -33,22 +33,37 @@ class JobData:
     def open(cls, setup: Setup, root: Path, device: torch.device) -> "JobData":
         files = [root / name for name in filter(None, [setup.prepared, setup.features])]
         stamps = tuple((file, file.stat().st_ino, file.stat().st_mtime_ns) for file in files)
-        pool, labels, test_images, test_labels = _load(stamps, setup.dataset.photographs, device)
-        measured = test_indices(test_labels, setup.subset)
-        outputs = np.searchsorted(setup.subset.classes, test_labels[measured])
+        pool, prepared, test_images = _load(stamps, setup.dataset.photographs, device)
+        measured = test_indices(prepared.test_labels, setup.subset)
+        outputs = np.searchsorted(setup.subset.classes, prepared.test_labels[measured])
         test = Labelled(*(torch.from_numpy(column).to(device) for column in (measured, outputs)))
-        return cls(setup, pool, labels, test_images, test)
+        return cls(setup, pool, prepared, test_images, test)
 
     @property
     def images(self) -> Images:
         return self.pool.images
 
+    @property
+    def labels(self) -> np.ndarray:
+        """The oracle: the dataset's own class numbers, or JUNK."""
+        return self.prepared.train_labels
+
+    def split(self, train: int, validation: int, purpose: int | str) -> Split:
+        subset, origins = self.setup.subset, self.prepared.origins
+        return balanced_split(self.labels, subset, train, validation, purpose, origins)
+
+    def sort_out(self, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The images that have a class, and the junk."""
+        is_junk = self.labels[batch] == JUNK
+        return batch[~is_junk], batch[is_junk]
+
     def label_set(self, split: Split) -> LabelSet:
+        real, junk = self.sort_out(split.train)
         train, validation = (
             dict(zip(part.tolist(), self.labels[part].tolist(), strict=True))
-            for part in (split.train, split.validation)
+            for part in (real, split.validation)
         )
-        return LabelSet(split.pool, self.setup.subset.classes, train, validation)
+        return LabelSet(split.pool, self.setup.subset.classes, train, validation).without(junk)
 
     def task(
         self, split: Split, hyperparameters: Mapping[str, Any], run: int | str, number: int
@@ -62,11 +77,11 @@ class JobData:
 @lru_cache(maxsize=1)  # so that the jobs of one process share a dataset
 def _load(
     stamps: tuple[tuple[Path, int, int], ...], photographs: bool, device: torch.device
-) -> tuple[ImagePool, np.ndarray, Images, np.ndarray]:
+) -> tuple[ImagePool, Prepared, Images]:
     prepared, *features = (file for file, *_ in stamps)
     data = load_prepared(prepared)
     *sides, channels = data.train_images.shape[1:]
-    pixels = Preparation(shape=(channels, *sides), mean=data.mean, std=data.std)
+    pixels = Preparation(shape=(channels, *sides), as_given=not sides, mean=data.mean, std=data.std)
     preparation, train, test = pixels, data.train_images, data.test_images
     if features:
         train, test = load_features(features[0])
@@ -78,4 +93,4 @@ def _load(
     pool = ImagePool(
         preparation.images(train, device), photographs, preparation, raw if features else None
     )
-    return pool, data.train_labels, preparation.images(test, device), data.test_labels
+    return pool, data, preparation.images(test, device)

@@ -1,7 +1,7 @@
 """Measuring a cell's model. Nothing here reaches the learner."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from balearn.base.errors import DivergedError
 from balearn.learner.learner import Learner
@@ -11,7 +11,12 @@ from balearn.training.metrics import Predictions, measure
 POOL_SAMPLE = 2000
 
 
-def evaluate(learner: Learner, data: JobData) -> dict[str, Any]:
+class Evaluation(NamedTuple):
+    predictions: Predictions  # on the test set
+    metrics: dict[str, Any]
+
+
+def evaluate(learner: Learner, data: JobData) -> Evaluation:
     start, state = time.perf_counter(), learner.state
     assert state.fit is not None
     predictor, pool = state.fit.predictor, state.labels.unlabelled
@@ -22,4 +27,4 @@ def evaluate(learner: Learner, data: JobData) -> dict[str, Any]:
     if len(pool):
         blocks = predictor.blocks(data.images, state.sample(pool, POOL_SAMPLE, "pool sample"))
         metrics["pool_uncertainty"] = Predictions.of(blocks).uncertainty
-    return metrics | {"seconds_evaluate": time.perf_counter() - start}
+    return Evaluation(predictions, metrics | {"seconds_evaluate": time.perf_counter() - start})

@@ -24,7 +24,10 @@ def compute_features(
     trunk = FrozenTrunk.fetch(job.trunk, read_json(root / job.inputs[-1]).get("commit"))
     cache = FeatureCache(trunk, job.dataset.shape, device)
     wanted = {
-        "train": (data.train_images, pool_indices(data.train_labels, job.subset)),
+        "train": (
+            data.train_images,
+            pool_indices(data.train_labels, job.subset, None, data.origins),
+        ),
         "test": (data.test_images, test_indices(data.test_labels, job.subset)),
     }
     progress.begin(done := 0, sum(-(-len(indices) // SHARD) for _, indices in wanted.values()))

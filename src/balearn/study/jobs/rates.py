@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from balearn.data.prepared import Prepared
 from balearn.kernels.device import synchronise
 from balearn.learner.fitting import fit_posterior
 from balearn.learner.pool import ImagePool, Preparation
@@ -81,4 +82,5 @@ def _random_data(setup: Setup, device: torch.device) -> JobData:
         preparation = Preparation(shape=shape)
     pool = ImagePool(preparation.images(values, device), setup.dataset.photographs, preparation)
     labels, nothing = np.resize(setup.subset.classes, count), torch.zeros(0)
-    return JobData(setup, pool, labels, pool.images, Labelled(nothing, nothing))
+    prepared = Prepared(values, labels, values, labels, preparation.mean, preparation.std)
+    return JobData(setup, pool, prepared, pool.images, Labelled(nothing, nothing))

@@ -8,7 +8,7 @@ from typing import Any
 import balearn
 from balearn.base.errors import DivergedError, InputError
 from balearn.base.seeds import derive_seed
-from balearn.data.splits import Split, balanced_split
+from balearn.data.splits import Split
 from balearn.learner.fitting import fit_posterior
 from balearn.models.posteriors.noisy_network import NoisyNetwork
 from balearn.settings.methods import find_model
@@ -25,7 +25,7 @@ def search(
     """Add trials to `history` until it has `job.steps`."""
     subset = job.setup.subset
     ranges = {name: find_model(job.setup.model.base).space[name] for name in job.searched}
-    split = balanced_split(data.labels, subset, job.size, job.validation, "search")
+    split = data.split(job.size, job.validation, "search")
     for trial in range(len(history), job.steps):
         seed = derive_seed(subset.seed, "search", job.size, trial, "suggest")
         values, start = suggest(ranges, history, seed, job.random_trials), time.perf_counter()

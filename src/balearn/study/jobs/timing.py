@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from balearn.data.splits import Split, pool_indices
+from balearn.data.splits import Split
 from balearn.kernels.device import device_name, synchronise
 from balearn.learner.fitting import fit_posterior
 from balearn.models.network_prediction import network_predictor
@@ -56,8 +56,8 @@ def task_on(data: JobData, indices: np.ndarray) -> TrainingTask:
 def time_batches(data: JobData, entry: str, batches: int) -> dict[str, Any]:
     """`entry` is `train_<batch size>` or `predict_<batch size>`."""
     kind, size = entry.split("_")
-    setup, device = data.setup, data.images.device
-    indices = np.resize(pool_indices(data.labels, setup.subset), int(size))
+    device = data.images.device
+    indices = np.resize(data.sort_out(data.split(0, 0, 0).pool)[0], int(size))
     task = task_on(data, indices)
     work, milliseconds = one_batch(task, kind), []
     for _ in range(WARM_UP + batches):

@@ -13,10 +13,11 @@ from balearn.base.errors import DivergedError
 from balearn.base.storage import read_table, write_json
 from balearn.study.jobs.cell_state import CellState, plan_rounds
 from balearn.study.jobs.context import JobContext
+from balearn.study.kept import has_kept_all
 from balearn.study.plan import jobs
 
 TIMING_TASKS = ("train_32", "train_128", "predict_32")
-_NOT_RESULTS = ("chosen", "members", "posterior", "network", "version", "device")
+_NOT_RESULTS = ("chosen", "members", "posterior", "kept", "network", "version", "device")
 
 
 def download(job: jobs.DataJob, context: JobContext) -> None:
@@ -65,16 +66,20 @@ def cell(job: jobs.CellJob, context: JobContext) -> None:
     state = CellState(plan_rounds(job, winners))
     checkpoints = context.checkpoints(state.rounds)
     state.history, weights = checkpoints.restore(state.fresh_starts)
+    if not has_kept_all(job, state.history, root):
+        state.history = []
     if not state.finished:
         data = context.data(job.setup, state.round)
         from balearn.study.jobs.cell import run_cell
+        from balearn.study.jobs.cell_store import CellStore
 
-        commit = context.committer(checkpoints, "round")
-        run_cell(job, data, state, weights, commit)
+        store = CellStore(job, data, state, root, context.committer(checkpoints, "round"))
+        run_cell(store, data, state, weights)
     history = state.history
     context.note_versions(history)
     context.write(
         [{k: v for k, v in done.items() if k not in _NOT_RESULTS} for done in history],
+        kept=[done.get("kept", {}) for done in history],
         network=history[-1]["network"],
         devices=sorted({done["device"] for done in history}),
         computed_by=context.progress.record["versions"],

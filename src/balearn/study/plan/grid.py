@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from balearn.base.errors import InputError
+from balearn.base.plugins import is_target
 from balearn.settings.datasets import DatasetInfo
 from balearn.settings.defaults import Defaults
 from balearn.settings.functions import resolve_function
 from balearn.settings.methods import (
+    NO_TRUNK,
     SCRATCH_SIDE,
     is_bayesian,
     is_whole_posterior,
@@ -17,8 +19,9 @@ from balearn.settings.methods import (
 from balearn.settings.pairs import function_misfit, ignores_kl_schedule, model_misfit
 from balearn.settings.reading import flatten
 from balearn.settings.report import check_baseline
-from balearn.settings.resolver import Choice, MethodResolver, check_distinct
-from balearn.settings.schema import Settings
+from balearn.settings.resolver import Choice, MethodResolver, TrunkChoice, check_distinct
+from balearn.settings.schema import Loop, Settings
+from balearn.study.plan.datasets import describe_entry
 from balearn.study.plan.job_maker import JobMaker
 from balearn.study.plan.jobs import Entry
 from balearn.study.plan.schedule import nearest_size
@@ -55,13 +58,12 @@ def make_grid(
     trunks = [resolver.given_trunk(recipe) for recipe in recipes]
     sides = [trunk.max_side if trunk else SCRATCH_SIDE for trunk in trunks]
     described = {
-        side: [
-            describe(entry, folder, image_size=settings.data.image_size, max_side=side)
-            for entry in settings.datasets
-        ]
+        side: [describe_entry(entry, resolver, side, describe) for entry in settings.datasets]
         for side in set(sides)
     }
     check_distinct("datasets", [dataset.name for dataset in described[sides[0]]])
+    if all(dataset.embeddings for dataset in described[sides[0]]):
+        _refuse_what_needs_images(settings, trunks)
     grid = Grid(resolver)
     for position in range(len(settings.datasets)):
         for recipe, side in zip(recipes, sides, strict=True):
@@ -71,7 +73,7 @@ def make_grid(
     pairs = {(str(cell.names["model"]), str(cell.names["function"])) for cell in grid.cells}
     check_baseline(settings.report, pairs)
 
-    grid.description = _describe_methods(models, functions, recipes) | {
+    grid.description = _describe_methods(models, functions, recipes, settings.loop) | {
         "settings": settings.model_dump(mode="json"),
         "departures": _departures(settings),
         "datasets": list(grid.datasets.values()),
@@ -97,12 +99,13 @@ class Grid:
         maker = JobMaker(self.resolver, splits, self.jobs)
         dataset, recipe = splits.dataset.name, splits.recipe.name
         self._note_idle_searches(splits)
-        if splits.trunk.pretrained and splits.subset.pool_size and splits.starts_balanced:
+        if splits.trunk.pretrained and splits.subset.pool_size and splits.draws_outside_the_pool:
             notice = (
                 f"{recipe} draws its balanced sets from the whole training set, so the trunk "
                 "encodes all of it, whatever data.pool_size is."
             )
             self.notices[notice] = None
+        self._note_rare_classes(splits)
         for model in models:
             if ignores_kl_schedule(splits.recipe.method, model.method):
                 self.notices[f"{recipe} has no epochs, so it ignores kl_schedule."] = None
@@ -127,6 +130,7 @@ class Grid:
             dataset,
             splits.dataset.model_dump(mode="json")
             | {
+                "embeddings": splits.dataset.embeddings,
                 "prepared": maker.prepared,
                 "used_classes": splits.subset.classes,
                 "test_size": splits.test_size,
@@ -139,6 +143,8 @@ class Grid:
                 "trunk": splits.trunk.name,
                 "network": self.settings.network,
                 "pretrained": splits.trunk.pretrained,
+                "start": splits.start,
+                "pool_per_run": self.settings.data.pool_per_run,
                 "initial": splits.initial,
                 "validation": splits.validation,
                 "pool_size": splits.pool_size,
@@ -146,6 +152,18 @@ class Grid:
                 "search_labels": max(map(sum, splits.search_sizes.items()), default=0),
             }
         )
+
+    def _note_rare_classes(self, splits: SplitPlan) -> None:
+        if (scenario := splits.dataset.scenario) is None or not scenario.rare_classes:
+            return
+        balanced = splits.validation + splits.initial * (splits.start == "balanced")
+        fewest = min(scenario.distinct_counts[c] for c in scenario.rare_classes)
+        if 2 * balanced > fewest * len(scenario.classes):
+            notice = (
+                f"The balanced sets of {splits.recipe.name} take most of the rare images of "
+                f"{splits.dataset.name}, so few are left for a function to find."
+            )
+            self.notices[notice] = None
 
     def _note_idle_searches(self, splits: SplitPlan) -> None:
         sizes, budget = splits.search_sizes, self.settings.loop.budget
@@ -160,7 +178,13 @@ class Grid:
         if choice.models is not None and model.name not in choice.models:
             return False
         function = resolve_function(choice.method.base, choice.method.options)
-        loop = self.settings.loop
+        loop = choice.loop
+        largest = loop.batch if isinstance(loop.batch, int) else max(loop.batch.values())
+        if loop.candidates is not None and loop.candidates < largest:
+            raise InputError(
+                f"loop.candidates ({loop.candidates}) is below loop.batch ({largest}) "
+                f"of {choice.name}"
+            )
         if problem := model_misfit(model.method, splits.trunk):
             notice = f"{model.name} is left out of {splits.recipe.name}: {problem}."
         elif problem := function_misfit(model.method, function, loop.samples):
@@ -179,8 +203,16 @@ class Grid:
         return False
 
 
+def _refuse_what_needs_images(settings: Settings, trunks: list[TrunkChoice | None]) -> None:
+    if settings.data.image_size is not None:
+        raise InputError("data.image_size is for images, and every dataset is features")
+    for trunk in trunks:
+        if trunk and trunk.name != NO_TRUNK and not is_target(trunk.name):
+            raise InputError(f"trunk {trunk.name} is for images, and every dataset is features")
+
+
 def _describe_methods(
-    models: list[Choice], functions: list[Choice], recipes: list[Choice]
+    models: list[Choice], functions: list[Choice], recipes: list[Choice], loop: Loop
 ) -> dict[str, Any]:
     return {
         "models": {
@@ -193,15 +225,24 @@ def _describe_methods(
             }
             for model in models
         },
-        "functions": {function.name: function.method.model_dump() for function in functions},
+        "functions": {
+            function.name: function.method.model_dump()
+            | (
+                {}
+                if function.loop == loop
+                else function.loop.model_dump(mode="json", include={"batch"})
+            )
+            for function in functions
+        },
         "recipes": {recipe.name: recipe.method.model_dump() for recipe in recipes},
     }
 
 
 def _departures(settings: Settings) -> dict[str, Any]:
     ours, thesis = (flatten(s.model_dump(mode="json")) for s in (settings, Settings()))
+    ours["loop.batch"] = settings.loop.model_dump(mode="json")["batch"]  # which may be a mapping
     return {
         key: {"ours": value, "thesis": thesis[key]}
         for key, value in ours.items()
-        if key.startswith(_PROTOCOL_KEYS) and value != thesis[key]
+        if key.startswith(_PROTOCOL_KEYS) and value != thesis.get(key, value)
     }

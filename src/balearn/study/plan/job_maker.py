@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from balearn.settings.functions import resolve_function
-from balearn.settings.methods import find_model
+from balearn.settings.methods import find_model, find_recipe
 from balearn.settings.resolver import Choice, MethodResolver
 from balearn.study.plan import jobs
 from balearn.study.plan.naming import JobNamer
@@ -69,9 +69,17 @@ class JobMaker:
     def cell(
         self, model: Choice, function: Choice, run: int, searches: Mapping[int, jobs.SearchJob]
     ) -> jobs.CellJob:
-        splits, loop = self.splits, self.settings.loop
+        splits, loop, keep = self.splits, function.loop, tuple(sorted(set(self.settings.keep)))
         setup, identity = self._setup(model)
-        sizes = round_sizes(splits.initial, loop.batch, loop.budget)
+        # Only what departs from the plain design is named, so that older cells are found again.
+        design: dict[str, Any] = {}
+        if splits.start != find_recipe(setup.recipe).start:
+            design["start"] = splits.start
+        if self.settings.data.pool_per_run:
+            design["subset"] = setup.subset.model_copy(update={"runs": (run,)})
+        setup = setup.model_copy(update=design | {"keep": keep})
+        departures = [[sorted(design), splits.start]] if design else []
+        sizes = round_sizes(splits.initial, loop)
         used = {nearest_size(size, searches) for size in sizes} if searches else set()
         outputs = {size: searches[size].output for size in sorted(used)}
         ignored = {"budget", "samples"}
@@ -93,9 +101,9 @@ class JobMaker:
         return self.namer.add(
             jobs.CellJob,
             [splits.recipe.method.base, model.method.base, function.method.base, run],
-            [identity, function.identity, run, sizes_of_sets, looping],
+            [identity, function.identity, run, sizes_of_sets, looping, *departures],
             # The winners are not known yet. A cell's checkpoints record the ones that it used.
-            extent=[loop.budget, {str(size): output for size, output in outputs.items()}],
+            extent=[loop.budget, {str(size): output for size, output in outputs.items()}, *keep],
             title=f"{' '.join(names)} run {run}",
             steps=len(sizes),
             inputs=tuple(outputs.values()),
@@ -124,14 +132,15 @@ class JobMaker:
     def _features(self) -> str:
         splits, trunk = self.splits, self.splits.trunk
         subset = splits.subset
-        if splits.starts_balanced:
-            # Balanced draws come from the whole training set, not just the pool.
+        if splits.draws_outside_the_pool:
             subset = subset.model_copy(update={"pool_size": None})
+        elif self.settings.data.pool_per_run:
+            subset = subset.model_copy(update={"runs": tuple(range(self.settings.runs))})
         fetched = self.namer.add(
             jobs.FetchJob, ["trunk"], trunk.identity, title=f"fetch {trunk.name}", trunk=trunk.name
         )
         whole = subset.pool_size is None and subset.test_size is None
-        part = subset.model_dump(exclude={"seed"} if whole else None)
+        part = subset.model_dump(exclude={"seed"} if whole else None, exclude_defaults=True)
         return self.namer.add(
             jobs.FeaturesJob,
             ["features"],

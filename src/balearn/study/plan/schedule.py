@@ -2,10 +2,15 @@
 
 from collections.abc import Iterable
 
+from balearn.settings.schema import Loop
 
-def round_sizes(initial: int, batch: int, budget: int) -> list[int]:
+
+def round_sizes(initial: int, loop: Loop) -> list[int]:
     """Training labels per round. The last step is shorter if the batch would pass the budget."""
-    return [*range(initial, budget, batch), budget]
+    sizes = [initial]
+    while sizes[-1] < loop.budget:
+        sizes.append(min(sizes[-1] + loop.batch_at(sizes[-1]), loop.budget))
+    return sizes
 
 
 def nearest_size(n_train: int, sizes: Iterable[int]) -> int:

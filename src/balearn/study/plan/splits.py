@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 
-from balearn.base.errors import InputError, unknown_name
+from balearn.base.errors import InputError
+from balearn.base.plugins import is_target
 from balearn.settings.datasets import DatasetInfo
-from balearn.settings.methods import find_recipe, trunk_misfit
+from balearn.settings.methods import NO_TRUNK, Start, find_recipe, trunk_misfit
 from balearn.settings.records import Subset
 from balearn.settings.resolver import Choice, MethodResolver, TrunkChoice
 from balearn.settings.schema import Settings
+from balearn.study.plan.datasets import used_classes
 from balearn.study.plan.schedule import search_validation_size
+
+_LEAST_REAL = 4  # images of some class that a first batch should be expected to hold
 
 
 @dataclass(frozen=True)
@@ -23,40 +27,47 @@ class SplitPlan:
     test_size: int
     search_sizes: dict[int, int]  # training size -> validation size
 
+    start: Start
+
     @property
-    def starts_balanced(self) -> bool:
-        return find_recipe(self.recipe.method).start == "balanced"
+    def draws_outside_the_pool(self) -> bool:
+        """Balanced sets come from the whole training set."""
+        return self.start == "balanced" or self.validation > 0
 
 
 def plan_splits(resolver: MethodResolver, dataset: DatasetInfo, recipe: Choice) -> SplitPlan:
     settings, data = resolver.settings, resolver.settings.data
     kind = find_recipe(recipe.method)
-    classes = _used_classes(dataset, data.classes)
+    classes = used_classes(dataset, data.classes)
     suits = resolver.defaults.pin(
         f"dataset {dataset.fingerprint} {recipe.method.base}",
         {
-            "trunk": kind.trunk or dataset.trunk,
+            "trunk": NO_TRUNK if dataset.embeddings else kind.trunk or dataset.trunk,
             "initial": kind.initial or dataset.initial,
             "validation": dataset.validation,
         },
     )
-    trunk = resolver.given_trunk(recipe) or resolver.trunk(suits["trunk"])
-    initial = data.initial or suits["initial"]
+    trunk = resolver.given_trunk(recipe)
+    if trunk is None or (dataset.embeddings and not is_target(trunk.name)):
+        trunk = resolver.trunk(suits["trunk"])
+    elif trunk.name == NO_TRUNK:
+        raise InputError(f"trunk {NO_TRUNK} is for features, and {dataset.name} is images")
+    initial, start = data.initial or suits["initial"], data.start or kind.start
     validation = (data.validation or suits["validation"]) if kind.validates else 0
-    train_size = sum(dataset.train_counts[c] for c in classes)
+    copies, junk = (s.repeat, s.junk_count) if (s := dataset.scenario) else (1, 0)
+    distinct = sum(dataset.train_counts[c] for c in classes) // copies
     test_size = sum(dataset.test_counts[c] for c in classes)
-    # A first batch chosen by clustering comes out of the pool; a balanced one is set aside.
-    balanced = kind.start == "balanced"
-    available = train_size - validation - (initial if balanced else 0)
-    pool_size = min(data.pool_size or available, available) - (0 if balanced else initial)
+    # A balanced first batch is set aside; any other comes out of the pool.
+    set_aside = initial if start == "balanced" else 0
+    available = (distinct - validation) * copies + junk - set_aside
+    limit = data.pool_size or ((distinct * copies + junk) // 2 if data.pool_per_run else None)
+    pool_size = min(limit or available, available) - (initial - set_aside)
     searches = kind.searches and settings.search.trials > 0
     splits = SplitPlan(
         dataset,
         recipe,
         trunk,
-        Subset(
-            classes=classes, pool_size=data.pool_size, test_size=data.test_size, seed=settings.seed
-        ),
+        Subset(classes=classes, pool_size=limit, test_size=data.test_size, seed=settings.seed),
         initial,
         validation,
         pool_size,
@@ -65,23 +76,13 @@ def plan_splits(resolver: MethodResolver, dataset: DatasetInfo, recipe: Choice) 
             size: search_validation_size(size, dataset.validation)
             for size in (settings.search.sizes if searches else [])
         },
+        start,
     )
-    _check_possible(splits, settings, train_size)
+    _check_possible(splits, settings, distinct, available)
     return splits
 
 
-def _used_classes(dataset: DatasetInfo, names: list[str] | None) -> tuple[int, ...]:
-    for name in names or []:
-        if name not in dataset.classes:
-            message = unknown_name("class", name, dataset.classes[:100])
-            raise InputError(f"data.classes: {dataset.name} has an {message}")
-    used = tuple(c for c, name in enumerate(dataset.classes) if names is None or name in names)
-    if len(used) < 2:
-        raise InputError("data.classes should name at least two different classes")
-    return used
-
-
-def _check_possible(splits: SplitPlan, settings: Settings, train_size: int) -> None:
+def _check_possible(splits: SplitPlan, settings: Settings, train_size: int, available: int) -> None:
     name, loop = splits.dataset.name, settings.loop
     initial, validation = splits.initial, splits.validation
     problems = []
@@ -99,8 +100,16 @@ def _check_possible(splits: SplitPlan, settings: Settings, train_size: int) -> N
         problems.append(
             f"loop.budget is {loop.budget}, below the {initial} initial labels of {name}"
         )
-    if loop.candidates is not None and loop.candidates < loop.batch:
-        problems.append(f"loop.candidates ({loop.candidates}) is below loop.batch ({loop.batch})")
+    if settings.data.pool_per_run and (splits.subset.pool_size or 0) >= available:
+        problems.append(
+            f"data.pool_per_run needs a data.pool_size below the {available:,} images that {name} "
+            "has for it, or every run gets them all"
+        )
+    junk = splits.dataset.scenario.junk if splits.dataset.scenario else 0
+    if junk and splits.start != "balanced" and initial * (1 - junk) < _LEAST_REAL:
+        problems.append(
+            f"with so much junk in {name}, data.initial ({initial}) is too few to start"
+        )
     if loop.candidates is not None and loop.stream is not None:
         problems.append("loop.candidates is for a pool, so it cannot go with loop.stream")
     if splits.test_size == 0:
