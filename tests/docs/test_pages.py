@@ -26,5 +26,11 @@ def test_the_methods_page_has_every_name():
     "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
 )
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert not [target for target in targets if not (page.parent / target).exists()]
+    def leads_somewhere(file, heading):
+        if not (path := page.parent / file if file else page).exists() or not heading:
+            return path.exists()
+        titles = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+        return heading in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    assert not [link for link in links if not leads_somewhere(*link)]

@@ -1,0 +1,94 @@
+"""The manual's examples run as they are written, on less data or fewer steps where noted."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import yaml
+from sklearn.datasets import load_digits
+from studies import ROOT, call, plan_of
+from torch.utils.data import TensorDataset
+
+from balearn.training.recipes import frugal
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def run_blocks(examples):
+    names = {"__name__": "example"}
+    for example in examples:
+        exec(example, names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(frugal, "round_steps", lambda *_: 8)
+
+
+def test_the_readmes_loop():
+    assert run_blocks(blocks("README.md", "python"))["learner"].n_labels == 50
+    assert Path("digits.model").exists()
+
+
+def test_the_python_page(monkeypatch):
+    x, y = map(torch.tensor, load_digits(return_X_y=True))
+    images = torch.nn.functional.interpolate(x[:300].view(-1, 1, 8, 8).float() / 16, 28)
+    (stand_in := TensorDataset(images, y[:300])).targets = y[:300]
+    monkeypatch.setattr("torchvision.datasets.MNIST", lambda *_, **__: stand_in)
+    first, script, *rest = blocks("docs/python.md", "python")
+    assert len(script.splitlines()) <= 15
+    names = run_blocks([first, script + "live = learner.predict_proba()", *rest])
+    assert names["results"].n_train.tolist() == [20, 30, 40] * 2
+
+    torch.save(images, "images.pt")
+    elsewhere = script[: script.index("mnist =")].replace("from torchvision", "# ") + (
+        "import numpy, torch\n"
+        "loaded = balearn.load('mnist.model', network=make)\n"
+        "numpy.save('probs.npy', loaded.predict_proba(torch.load('images.pt')))"
+    )
+    call([sys.executable, "-c", elsewhere])
+    assert (np.load("probs.npy") == names["live"]).all()
+
+
+def test_the_page_of_own_methods(tmp_path):
+    module, *examples = blocks("docs/own-methods.md", "python")
+    Path("mine.py").write_text(module)
+    names = run_blocks(examples)
+    del sys.modules["mine"]
+    for learner in (names["with_a_network"], names["with_no_gradient"]):
+        assert (learner.predict() == names["y"]).mean() > 0.6  # chance is 0.1
+    (study,) = map(yaml.safe_load, blocks("docs/own-methods.md", "yaml"))
+    assert len(plan_of(tmp_path / "out", study).cells) == 4
+
+
+def test_the_tutorial_with_two_runs():
+    page = "docs/tutorial.md"
+    idea, nuclei, closer_look = blocks(page, "python")
+    (study,) = blocks(page, "yaml")
+    assert len(idea.splitlines()) == 5
+    study = study.replace("runs: 8", "runs: 2").replace("report: {", "report: {figures: false, ")
+    for name, text in {"idea.py": idea, "nuclei.py": nuclei, "study.yaml": study}.items():
+        Path(name).write_text(text)
+    path = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+    trained = []
+    for commands in blocks(page, "sh"):
+        for line in commands.splitlines():
+            call(shlex.split(line), env=os.environ | path)
+        trained.append(pd.read_parquet("results/results.parquet").seconds_train)
+        compared = pd.read_csv("results/tables/comparisons.csv")
+        assert set(compared.dataset) == {"digits", "nuclei", "copies"}
+        assert set(compared.candidate + " against " + compared.baseline) == {"torn against margin"}
+    assert trained[0].equals(trained[1])
+    assert Path("results/tables/purchases.csv").exists()
+    assert run_blocks([closer_look])["wrong"].shape == (500,)
