@@ -5,7 +5,7 @@ from scipy import stats
 from balearn.report.findings import findings
 from balearn.report.statistics import holm
 from balearn.report.tables import build_tables
-from balearn.report.verdict import across_datasets
+from balearn.report.verdict_across import across_datasets
 
 DATASETS, FUNCTIONS = ("a", "b", "c"), ("random", "margin", "entropy", "bald")
 
@@ -65,7 +65,9 @@ def test_a_clean_sweep_has_the_chance_of_its_order_and_all_tests_are_corrected_t
     assert [f.adjusted_p for f in found.gains + found.ranks] == holm(p_values)
     assert [f.dataset_p for f in found.on("b")] == holm(p_values[2:4])
     (answer,) = across_datasets(study)
-    assert answer.headline.startswith("margin ranks above random choice.")
+    assert answer.headline.startswith(
+        "margin and entropy beat random choice on every dataset. margin ranks above random choice."
+    )
     assert answer.details == (
         "Mean ranks, where 1 is best: margin 1.0, entropy 2.0 and random 3.0. Worst gains over "
         "random choice: margin +13.00 points (b) and entropy +10.00 points (a)."
@@ -75,7 +77,10 @@ def test_a_clean_sweep_has_the_chance_of_its_order_and_all_tests_are_corrected_t
 def test_five_runs_of_two_methods_cannot_decide_a_rank(folder):
     study = flat(folder, np.array([0.5, 0.7])[None, :, None] + np.zeros((2, 2, 5)))
     assert findings(study).ranks == []
-    assert "with 2 functions in 5 runs, any order" in across_datasets(study)[0].headline
+    assert across_datasets(study)[0].headline == (
+        "margin beats random choice on every dataset. "
+        "We cannot tell from ranks: with 2 functions in 5 runs, any order could be chance."
+    )
 
 
 def test_only_methods_and_runs_that_every_dataset_has_are_ranked(folder):

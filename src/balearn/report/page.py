@@ -18,7 +18,8 @@ from balearn.report.glossary import terms
 from balearn.report.health import warnings
 from balearn.report.outputs import read_manifest, write_text
 from balearn.report.tables import build_tables
-from balearn.report.verdict import across_datasets, verdict
+from balearn.report.verdict import verdict
+from balearn.report.verdict_across import across_datasets
 
 
 def write_page(folder: Path) -> None:

@@ -4,27 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from balearn.report.comparisons import Comparison, gain_splits
-from balearn.report.findings import Finding, Findings, Outcome, findings
+from balearn.report.findings import Finding, Outcome, findings
 from balearn.report.folder import Grid, Study
 from balearn.report.metrics import Metric
 from balearn.report.questions import Question, questions
-from balearn.report.ranks import Ranking
 from balearn.report.savings import counted_axis, savings
-from balearn.report.wording import interval, label_range, level, listing, plural, sentences, whole
+from balearn.report.wording import interval, label_range, level, listing, sentences, whole
 
 _SAVED = {"n_train": "Training labels saved", "n_labels": "Labels saved (validation included)"}
 _MOST_THRESHOLDS = 4  # the highest ones; the table has them all
 _LEAST_SHARE = 0.05  # of the baseline's labels; a smaller saving or loss is left to the table
-_MOST_FIGURES = 8  # in one sentence
 _BY_GAIN = {  # for one candidate, and for several
     "better": ("beats", "beat"),
     "worse": ("is worse than", "are worse than"),
     "cannot tell": ("differs from", "differ from"),
-}
-_BY_RANK = {
-    "better": ("ranks above", "rank above"),
-    "worse": ("ranks below", "rank below"),
-    "cannot tell": ("differs in rank from", "differ in rank from"),
 }
 _NEEDS = {"function": "random and another function", "model": "classical and a Bayesian model"}
 
@@ -49,7 +42,7 @@ def verdict(study: Study, dataset: str) -> list[Answer]:
 
 
 def _answer(study: Study, question: Question, grid: Grid, found: list[Finding]) -> Answer:
-    rival = _rival(question)
+    rival = rival_name(question)
     asked = f"Does each {question.kind} beat {rival} on {study.metric.name}?"
     if question.kind == "model" and not study.baseline.model:
         asked = f"Does being Bayesian help {study.metric.name}?"
@@ -68,10 +61,10 @@ def _answer(study: Study, question: Question, grid: Grid, found: list[Finding]) 
         f"Not compared, for want of a partner with {question.baseline}: {listing(unmatched)}."
     )
     details = sentences(_details(study, own), left_out if unmatched else "")
-    return Answer(asked, scope, _outcomes(_by_gain(own), rival, _BY_GAIN), details)
+    return Answer(asked, scope, outcome_sentences(_by_gain(own), rival, _BY_GAIN), details)
 
 
-def _rival(question: Question) -> str:
+def rival_name(question: Question) -> str:
     if question.kind == "function" and question.baseline in ("random", None):
         return "random choice"
     return question.baseline or "classical"
@@ -90,7 +83,7 @@ def _recipes(study: Study, dataset: str, found: list[Finding]) -> Answer:
             f"{metric.signed(best.from_recipe.mean)} from the recipe and "
             f"{metric.signed(best.from_choice.mean)} from the choice of images."
         )
-    headline = _outcomes(_by_gain(found), rival, _BY_GAIN)
+    headline = outcome_sentences(_by_gain(found), rival, _BY_GAIN)
     return Answer(f"Does the recipe matter to {metric.name}?", "", headline, sentences(*details))
 
 
@@ -99,7 +92,7 @@ def _by_gain(found: list[Finding]) -> dict[str, Outcome]:
     return {finding.comparison.candidate: finding.outcome for finding in best_first}
 
 
-def _outcomes(
+def outcome_sentences(
     outcomes: Mapping[str, Outcome], rival: str, verbs: Mapping[str, tuple[str, str]]
 ) -> str:
     said = []
@@ -173,32 +166,3 @@ def _undecided(metric: Metric, unsure: list[Comparison]) -> str:
         low, high = metric.signed(min(bounds)), metric.signed(max(bounds))
         text += f", with 95% intervals inside {low} to {high}"
     return f"{text}."
-
-
-def across_datasets(study: Study) -> list[Answer]:
-    found = findings(study)
-    return [_ranked(study, found, ranking) for ranking in found.rankings]
-
-
-def _ranked(study: Study, found: Findings, ranking: Ranking) -> Answer:
-    question, metric, tested = ranking.question, study.metric, found.of_ranking(ranking)
-    outcomes = {name: tested[name].outcome for name in ranking.mean_ranks if name in tested}
-    if outcomes:
-        headline = _outcomes(outcomes, _rival(question), _BY_RANK)
-    elif ranking.can_decide:
-        headline = "Not tested: no baseline was run beside the others on every dataset."
-    else:
-        size = f"{plural(len(ranking.names), question.kind)} in {plural(ranking.runs, 'run')}"
-        headline = f"We cannot tell from ranks: with {size}, any order could be chance."
-    places = (f"{name} {rank.mean:.1f}" for name, rank in ranking.mean_ranks.items())
-    groups = found.by_candidate()
-    keys = [(question.kind, name) for name in ranking.mean_ranks]
-    worst = [
-        f"{c.candidate} {metric.with_unit(metric.signed(c.gain.mean))} ({c.grid.title})"
-        for c in (groups[key][0].comparison for key in keys if key in groups)
-    ]
-    details = sentences(
-        f"Mean ranks, where 1 is best: {listing(places, _MOST_FIGURES)}.",
-        f"Worst gains over {_rival(question)}: {listing(worst, _MOST_FIGURES)}." if worst else "",
-    )
-    return Answer(f"How do the {question.kind}s rank on {metric.name}?", "", headline, details)
