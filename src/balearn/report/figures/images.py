@@ -20,8 +20,7 @@ _TILE = 96  # pixels
 
 def class_plots(study: Study, dataset: str, data: Prepared) -> Iterator[Plot]:
     info = study.datasets[dataset]
-    true_labels = getattr(data, "true_labels", None)  # a scenario may have changed the labels
-    labels = data.train_labels if true_labels is None else true_labels
+    labels = data.train_labels if data.true_labels is None else data.true_labels
     first = dict(zip(*np.unique(labels, return_index=True), strict=True))
     examples = [(info["classes"][c], first[c]) for c in info["used_classes"] if c in first]
     some = f" The first {_MOST_CLASSES} of {len(examples):,} classes are shown."
