@@ -1,17 +1,13 @@
-# download, search, one job per cell, aggregate, tables and figures, page.
-
-from pathlib import Path
+# download, search, cell, aggregate, tables and figures, page. docs/running.md describes the rules.
 
 from balearn.study.launch.pipeline import Pipeline
+from balearn.study.stamps import RESULT_FILES
 
 
-configfile: Path(workflow.basedir, "config.yaml")
+configfile: f"{workflow.current_basedir}/config.yaml"
 
 
 study = Pipeline(workflow, config)
-
-
-workdir: study.folder.root
 
 
 include: "workflow/rules/common.smk"
@@ -21,19 +17,10 @@ include: "workflow/rules/grid.smk"
 include: "workflow/rules/report.smk"
 
 
-onstart:
-    study.start()
-
-
-onerror:
-    study.note_failures()
-
-
 rule all:
+    """The results and the report of the whole study."""
     default_target: True
     input:
-        study.outputs(),
-        rules.aggregate.output,
-        rules.tables.output,
-        rules.figures.output,
-        rules.page.output,
+        study.path("results.parquet"),
+        study.path("tables/labels_to_accuracy.csv"),
+        study.path("report.html"),

@@ -14,8 +14,9 @@ from bench import table
 from report.simulator import full_study, write_images
 
 from balearn.base.storage import write_table
-from balearn.study.folder import STAGES, StudyFolder
+from balearn.study.folder import StudyFolder
 from balearn.study.launch.pipeline import plan_study
+from balearn.study.stamps import STAGES, stamp_of
 
 ROUNDS = 499
 STAGE = Path(__file__).parents[1] / "workflow/scripts/stage.py"
@@ -59,7 +60,7 @@ def write_jobs(root, rounds):
 def run_stage(stage, root):
     """In a process of its own, as in the workflow, so imports are counted."""
     start = time.perf_counter()
-    subprocess.run([sys.executable, STAGE, stage], check=True, cwd=root)
+    subprocess.run([sys.executable, STAGE, "--output", stamp_of(stage)], check=True, cwd=root)
     return time.perf_counter() - start
 
 

@@ -91,12 +91,10 @@ def assert_same_results(out, reference):
 
 def jobs_that_ran(out):
     """The last run's jobs, by title, each with the rounds or trials that it computed."""
-    log = (out / "logs/snakemake.log").read_text()
     jobs = StudyFolder(out).read_plan().jobs
-    return {
-        jobs[name].title: steps_in(out / f"logs/{name}.log")
-        for name in re.findall(r"wildcards: job=(\S+)", log)
-    }
+    logs = [out / "logs/snakemake.log", *out.glob("logs/*-pack-*.log")]
+    names = [name for log in logs for name in re.findall(r"log: logs/(\S+)\.log", log.read_text())]
+    return {jobs[n].title: steps_in(out / f"logs/{n}.log") for n in names if n in jobs}
 
 
 def steps_in(log):

@@ -1,16 +1,62 @@
-# The acquisition loop for one dataset, recipe, model, function and run.
-use rule search as cell with:
+rule cell:
+    """Train, evaluate and acquire, for one dataset, recipe, model, function and run."""
+    input:
+        inputs_of("cell"),
     output:
-        study.output("cell", "{job}"),
+        update(study.output("cell")),
+    log:
+        study.log("cell"),
+    benchmark:
+        study.benchmark("cell")
+    conda:
+        "../../envs/balearn.yaml"
+    threads: study.threads
+    resources:
+        **study.resources("cell"),
+    params:
+        run=study.command("job.py"),
+    shell:
+        "{params.run:q} --input {input:q} --output {output:q} >>{log:q} 2>&1"
 
 
-# Time per batch for one dataset and model.
-use rule search as timing with:
+rule timing:
+    """Time a batch of training and of prediction, for one dataset and model."""
+    input:
+        inputs_of("timing"),
     output:
-        study.output("timing", "{job}"),
+        update(study.output("timing")),
+    log:
+        study.log("timing"),
+    benchmark:
+        study.benchmark("timing")
+    conda:
+        "../../envs/balearn.yaml"
+    threads: study.threads
+    resources:
+        **study.resources("timing"),
+    params:
+        run=study.command("job.py"),
+    shell:
+        "{params.run:q} --input {input:q} --output {output:q} >>{log:q} 2>&1"
 
 
-# A pretrained trunk's features, which all cells share.
-use rule search as features with:
+# The output is a receipt. Were it the jobs' own files, one failure would delete them all.
+rule pack:
+    """Do several short cells, searches or timings in one process."""
+    input:
+        inputs_of("pack"),
     output:
-        study.output("features", "{job}"),
+        study.output("pack"),
+    log:
+        study.log("pack"),
+    benchmark:
+        study.benchmark("pack")
+    conda:
+        "../../envs/balearn.yaml"
+    threads: study.threads
+    resources:
+        **study.resources("pack"),
+    params:
+        run=study.command("job.py"),
+    shell:
+        "{params.run:q} --input {input:q} --output {output:q} >>{log:q} 2>&1"

@@ -1,58 +1,134 @@
-# A stamp's name changes with the study's settings, so it is what makes these run again.
+# A stage's stamp lists the files that it wrote: which tables and figures a study has depends on
+# its results.
 localrules:
     aggregate,
     tables,
+    table,
     figures,
+    figure,
     page,
 
 
+# Its inputs are too many for a command line, so the script finds them in the plan.
 rule aggregate:
+    """Gather the finished jobs into the result files."""
     input:
-        ancient(study.outputs()),
+        finished_jobs,
     output:
-        "results.parquet",
-        "acquired.parquet",
-        "reliability.parquet",
-        "trials.parquet",
-        "timing.parquet",
-        "study.json",
+        [study.path(name) for name in RESULT_FILES],
         stamp=study.stamp("aggregate"),
     log:
-        "logs/aggregate.log",
+        study.log("aggregate"),
+    benchmark:
+        study.benchmark("aggregate")
     retries: 0
     conda:
         "../../envs/balearn.yaml"
     params:
-        run=RUN_STAGE,
+        run=study.command("stage.py"),
     shell:
-        "{params.run:q} {output.stamp} >{log} 2>&1"
+        "{params.run:q} --output {output.stamp:q} >{log:q} 2>&1"
 
 
-use rule aggregate as tables with:
+rule tables:
+    """Write every table as CSV, Markdown and LaTeX."""
     input:
-        ancient(rules.aggregate.output),
+        made_by("aggregate", *RESULT_FILES),
     output:
-        report("tables/labels_to_accuracy.csv", category="Tables"),
         stamp=study.stamp("tables"),
     log:
-        "logs/tables.log",
+        study.log("tables"),
+    benchmark:
+        study.benchmark("tables")
+    retries: 0
+    conda:
+        "../../envs/balearn.yaml"
+    params:
+        run=study.command("stage.py"),
+    shell:
+        "{params.run:q} --input {input:q} --output {output.stamp:q} >{log:q} 2>&1"
 
 
-use rule aggregate as figures with:
+rule table:
+    """One table, by its path. It fails, and lists the study's tables, if there is no such table."""
     input:
-        ancient(rules.aggregate.output),
+        made_by("tables"),
+    output:
+        report(update(study.path("tables/{name}.{format}")), category="Tables"),
+    log:
+        study.log("tables/{name}.{format}"),
+    benchmark:
+        study.benchmark("tables/{name}.{format}")
+    wildcard_constraints:
+        name="[^/]+",
+        format="csv|md|tex",
+    retries: 0
+    conda:
+        "../../envs/balearn.yaml"
+    params:
+        run=study.command("pick.py"),
+    shell:
+        "{params.run:q} {input:q} {output:q} 2>&1 | tee {log:q} >&2"
+
+
+rule figures:
+    """Draw every figure as PNG and PDF."""
+    input:
+        made_by("aggregate", *RESULT_FILES),
     output:
         stamp=study.stamp("figures"),
     log:
-        "logs/figures.log",
+        study.log("figures"),
+    benchmark:
+        study.benchmark("figures")
+    retries: 0
+    conda:
+        "../../envs/balearn.yaml"
+    params:
+        run=study.command("stage.py"),
+    shell:
+        "{params.run:q} --input {input:q} --output {output.stamp:q} >{log:q} 2>&1"
 
 
-use rule aggregate as page with:
+rule figure:
+    """One figure, by its path. It fails, and lists the study's figures, if there is no such figure."""
     input:
-        ancient(rules.tables.output),
-        ancient(rules.figures.output),
+        made_by("figures"),
     output:
-        report("report.html", category="Report"),
+        report(update(study.path("figures/{name}.{format}")), category="Figures"),
+    log:
+        study.log("figures/{name}.{format}"),
+    benchmark:
+        study.benchmark("figures/{name}.{format}")
+    wildcard_constraints:
+        name="[^/]+",
+        format="png|pdf",
+    retries: 0
+    conda:
+        "../../envs/balearn.yaml"
+    params:
+        run=study.command("pick.py"),
+    shell:
+        "{params.run:q} {input:q} {output:q} 2>&1 | tee {log:q} >&2"
+
+
+rule page:
+    """Write report.html, one file that holds the verdict, the tables and the figures."""
+    input:
+        made_by("aggregate", *RESULT_FILES),
+        made_by("tables"),
+        made_by("figures"),
+    output:
+        report(study.path("report.html"), category="Report"),
         stamp=study.stamp("page"),
     log:
-        "logs/page.log",
+        study.log("page"),
+    benchmark:
+        study.benchmark("page")
+    retries: 0
+    conda:
+        "../../envs/balearn.yaml"
+    params:
+        run=study.command("stage.py"),
+    shell:
+        "{params.run:q} --input {input:q} --output {output.stamp:q} >{log:q} 2>&1"

@@ -1,21 +1,19 @@
 rule search:
-    """TPE for one dataset, model and training-set size. The other training rules derive from it."""
+    """Search hyperparameters by TPE, for one dataset, model and training-set size."""
     input:
-        job_inputs,
+        inputs_of("search"),
     output:
-        study.output("search", "{job}"),
+        update(study.output("search")),
     log:
-        "logs/{job}.log",
+        study.log("search"),
+    benchmark:
+        study.benchmark("search")
     conda:
         "../../envs/balearn.yaml"
     threads: study.threads
     resources:
-        gpu=study.gpus,
-        mem_mb=job_memory,
-        runtime=study.resources.minutes,
-        slurm_account=study.resources.account,
-        slurm_partition=study.resources.partition,
+        **study.resources("search"),
     params:
-        run=RUN_JOB,
+        run=study.command("job.py"),
     shell:
-        "{params.run:q} {wildcards.job} >>{log} 2>&1"
+        "{params.run:q} --input {input:q} --output {output:q} >>{log:q} 2>&1"

@@ -1,9 +1,15 @@
-"""Run one stage of the report of the study in the current folder: stage.py STAMP."""
+"""Run stages of a study's report. Each is named by its stamp, STUDY/work/stamps/STAGE.json."""
 
-import sys
+from argparse import ArgumentParser
 from pathlib import Path
 
-from balearn.report.stages import finish_stage
+from balearn.report.stages import run_stage
 from balearn.study.folder import StudyFolder
 
-finish_stage(Path(sys.argv[1]).name.partition("-")[0], StudyFolder(Path.cwd()))
+parser = ArgumentParser(description=__doc__)
+parser.add_argument("--input", nargs="*", type=Path, default=[], help="the first is in the study")
+parser.add_argument("--output", nargs="+", type=Path, required=True)
+options = parser.parse_args()
+for stamp in options.output:
+    root = options.input[0].parent if options.input else stamp.parents[2]
+    run_stage(stamp.stem, StudyFolder(root.absolute()))

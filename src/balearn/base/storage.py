@@ -67,9 +67,13 @@ def check_format(record: Mapping[str, Any], path: Path) -> None:
         )
 
 
+def json_bytes(record: Mapping[str, Any]) -> bytes:
+    return json.dumps({"format": FORMAT_VERSION, **record}, indent=1).encode() + b"\n"
+
+
 def write_json(path: Path, record: Mapping[str, Any], *, durable: bool = True) -> None:
     with atomic_path(path, durable=durable) as scratch:
-        scratch.write_text(json.dumps({"format": FORMAT_VERSION, **record}, indent=1) + "\n")
+        scratch.write_bytes(json_bytes(record))
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -53,18 +53,6 @@ def failure(job: JobStatus, root: Path) -> str:
     return f"failed: {job.title}\n  cause: {job.cause}\n  log: {root / job.log}"
 
 
-def notices(status: StudyStatus) -> list[str]:
-    """Each distinct warning once, with the first job that gave it."""
-    givers: dict[str, list[str]] = {}
-    for job in status.jobs.values():
-        for notice in job.notices:
-            givers.setdefault(notice, []).append(job.title)
-    return [
-        f"warning: {titles[0]}{f' and {len(titles) - 1} more' * (len(titles) > 1)}: {notice}"
-        for notice, titles in givers.items()
-    ]
-
-
 def _lines(status: StudyStatus, most: int) -> str:
     running = [f"  {position(job)}" for job in status.in_state("running")]
     if len(running) > most:

@@ -1,6 +1,7 @@
 """The estimate that `--dry-run` prints, so that nobody starts weeks of work by accident."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 
 from balearn.base.hardware import usable_cores
 from balearn.base.plugins import search_in
@@ -12,9 +13,13 @@ from balearn.study.status import StudyStatus
 _PLURALS = {"search": "searches", "cell": "cells", "timing": "timings"}
 
 
-def print_estimate(folder: StudyFolder, plan: Plan, cores: int | None) -> None:
+def print_estimate(
+    folder: StudyFolder, plan: Plan, wanted: Container[str], cores: int | None
+) -> None:
     statuses = StudyStatus.read(folder, plan).jobs
-    left = [job for job in plan.jobs.values() if statuses[job.id].state != "done"]
+    left = [
+        job for job in plan.jobs.values() if job.id in wanted and statuses[job.id].state != "done"
+    ]
     training = [job for job in left if isinstance(job, CellJob | SearchJob | TimingJob)]
     counts = Counter[str](job.kind for job in left)
     print("To run: " + ", ".join(f"{counts[kind]} {name}" for kind, name in _PLURALS.items()) + ".")

@@ -1,5 +1,6 @@
 """The `balearn` command. Exit status: 0 done, 1 some work failed, 2 bad input."""
 
+import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
@@ -46,6 +47,14 @@ def make_parser() -> ArgumentParser:
     run.add_argument("--out", default="results", metavar="DIR", help="default: results")
     run.add_argument("--cores", type=_cores, metavar="N", help="default: all")
     run.add_argument("--profile", metavar="NAME_OR_DIR", help="`slurm`, or a Snakemake profile")
+    for option, summary in {"--only": "run only", "--redo": "discard and compute again"}.items():
+        run.add_argument(
+            option,
+            action="append",
+            default=[],
+            metavar="KEY=VALUE",
+            help=f"{summary} the cells of this dataset, recipe, model, function or run",
+        )
     run.add_argument("--dry-run", action="store_true", help="list the jobs and estimate their cost")
 
     status = add("status", "show what is done, running, failed and waiting")
@@ -72,7 +81,16 @@ def make_parser() -> ArgumentParser:
     return parser
 
 
+def _reopen_closed_streams() -> None:
+    """As after `>&-`. The next file to be opened would otherwise get what is printed."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            os.set_inheritable(lowest := os.open(os.devnull, os.O_RDWR), True)
+            setattr(sys, name, os.fdopen(lowest, "r+"))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    _reopen_closed_streams()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     words = list(sys.argv[1:] if arguments is None else arguments)
@@ -87,6 +105,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains as it exits
         return 1
     except (OSError, DamagedFileError, DivergedError) as error:
         print(f"error: {error}", file=sys.stderr)

@@ -3,18 +3,16 @@
 from argparse import Namespace
 from pathlib import Path
 
-from balearn.report.stages import run_stage
-from balearn.study.folder import STAGES, StudyFolder
-from balearn.study.plan.jobs import Plan
-
-
-def write_report(folder: StudyFolder, plan: Plan) -> None:
-    for stage in STAGES:
-        run_stage(stage, folder, plan)
+from balearn.report.stages import write_report
+from balearn.study.folder import StudyFolder
+from balearn.study.launch.repair import discard_damaged
+from balearn.study.stamps import PAGE
 
 
 def report(options: Namespace) -> int:
     folder = StudyFolder(Path(options.folder).expanduser().resolve())
-    write_report(folder, folder.read_plan())
-    print(f"Report: {folder.root / 'report.html'}")
+    for warning in discard_damaged(folder, folder.read_plan()):
+        print(f"warning: {warning}")
+    write_report(folder)
+    print(f"Report: {folder.root / PAGE}")
     return 0

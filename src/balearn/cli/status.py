@@ -49,7 +49,7 @@ def _as_text(now: StudyStatus, folder: StudyFolder) -> str:
     begun = [job for job in now.in_state("waiting") if job.steps_done]
     lines += [f"waiting: {display.position(job)}" for job in begun[:_WAITING_SHOWN]]
     lines += [display.failure(job, folder.root) for job in now.in_state("failed")]
-    lines += display.notices(now)
+    lines += now.warnings()
     if len(now.versions) > 1:
         versions = ", ".join(f"{version} ({count})" for version, count in now.versions.items())
         lines.append(f"Cells come from different versions of balearn: {versions}")

@@ -1,10 +1,9 @@
 """The stages after training: aggregate, then tables and figures, then the page."""
 
 from balearn.base.plugins import load
-from balearn.base.storage import write_json
 from balearn.report.outputs import read_manifest
-from balearn.study.folder import StudyFolder, stamp_of
-from balearn.study.plan.jobs import Plan
+from balearn.study import stamps
+from balearn.study.folder import StudyFolder
 
 _WRITERS = {
     "tables": "balearn.report.tables:write_tables",
@@ -13,19 +12,23 @@ _WRITERS = {
 }
 
 
-def run_stage(stage: str, folder: StudyFolder, plan: Plan) -> None:
+def run_stage(stage: str, folder: StudyFolder) -> None:
+    """Run a stage on whatever has finished, and leave its stamp."""
+    stamps.remove_stamps(folder, stage)
     if stage == "aggregate":
         from balearn.study.jobs.aggregate import aggregate
 
+        state = stamps.state_of(folder, plan := folder.read_plan())
         aggregate(folder, plan)
+        files = list(stamps.RESULT_FILES)
     else:
+        state = stamps.read_stamp(folder, "aggregate")["state"]
         load(_WRITERS[stage])(folder.root)
+        written = read_manifest(folder.root / stage).get("files", [])
+        files = [stamps.PAGE] if stage == "page" else [f"{stage}/{name}" for name in written]
+    stamps.write_stamp(folder, stage, state, files)
 
 
-def finish_stage(stage: str, folder: StudyFolder) -> None:
-    """Run a stage of a complete study, and leave its stamp."""
-    plan = folder.read_plan()
-    run_stage(stage, folder, plan)
-    # No rule can name these files beforehand, so the stamp lists them.
-    files = [f"{stage}/{name}" for name in read_manifest(folder.root / stage).get("files", [])]
-    write_json(folder.root / stamp_of(stage, plan), {"files": files})
+def write_report(folder: StudyFolder) -> None:
+    for stage in stamps.STAGES:
+        run_stage(stage, folder)

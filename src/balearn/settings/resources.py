@@ -10,6 +10,8 @@ class Resources(Section):
 
     jobs_per_gpu: Whole = Field(1, ge=1, le=64)
     """Jobs that share one local GPU."""
+    cells_per_job: Whole | None = Field(None, ge=1)
+    """At most this many short cells share a process, or a cluster job; null goes by their size."""
     memory_mb: Whole | None = Field(None, ge=1)
     """Memory per job; null estimates it from the dataset."""
     minutes: Whole = Field(240, ge=1)

@@ -2,6 +2,8 @@
 
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -9,18 +11,17 @@ from typing import IO, Any
 from balearn.base.errors import DamagedFileError, InputError
 from balearn.base.locks import try_lock
 from balearn.base.storage import read_json, write_json
+from balearn.study.plan import stored
+from balearn.study.plan.file_names import key_of, split_name
 from balearn.study.plan.jobs import BaseJob, Plan
-
-STAGES = ("aggregate", "tables", "figures", "page")
 
 
 def log_of(job: str) -> str:
     return f"logs/{job}.log"
 
 
-def stamp_of(stage: str, plan: Plan) -> str:
-    """A file which says that this stage's outputs show this plan."""
-    return f"work/stamps/{stage}-{plan.key}"
+def benchmark_of(job: str) -> str:
+    return f"logs/benchmarks/{job}.tsv"
 
 
 @dataclass(frozen=True)
@@ -32,30 +33,46 @@ class StudyFolder:
         return self.root / "work/plan.json"
 
     @property
+    def defaults_file(self) -> Path:
+        return self.root / "work/defaults.json"
+
+    @property
+    def orders(self) -> stored.Orders:
+        return stored.Orders(self.root / "work/orders")
+
+    @property
     def run_lock(self) -> Path:
         return self.root / "work/locks/run"
 
     def lock(self, job: BaseJob) -> Path:
-        return self.root / "work/locks" / job.line
+        return self.root / "work/locks" / key_of(job.line)
 
     def checkpoints(self, job: BaseJob) -> Path:
-        # No rule declares these: Snakemake deletes a job's outputs before it runs.
+        # No rule declares these: Snakemake deletes the outputs of a job that fails.
         return self.root / "work/checkpoints" / job.line
 
     def progress(self, job: BaseJob) -> Path:
         return self.root / "work/progress" / f"{job.id}.json"
 
-    def stored_defaults(self) -> dict[str, Any]:
-        path = self.root / "work/defaults.json"
-        try:
-            return read_json(path)
-        except (FileNotFoundError, DamagedFileError):
-            return self.read_plan().defaults if self.plan_file.exists() else {}
+    def is_finished(self, job: BaseJob) -> bool:
+        return (self.root / job.output).exists()
+
+    def stored_defaults(self) -> dict[str, Any] | None:
+        """The defaults that the folder began with, of which the plan has a second copy."""
+        with suppress(FileNotFoundError, DamagedFileError):
+            return read_json(self.defaults_file)
+        with suppress(FileNotFoundError, DamagedFileError, KeyError):
+            return read_json(self.plan_file)["defaults"]
+        return None
 
     def read_plan(self) -> Plan:
         if not self.plan_file.is_file():
             raise InputError(f"{self.root} is not a study folder: it has no work/plan.json")
-        return Plan.model_validate(read_json(self.plan_file))
+        try:
+            return stored.read_plan(self.plan_file)
+        except DamagedFileError as error:
+            advice = "run the study again, which writes it anew and keeps finished work"
+            raise DamagedFileError(f"{self.plan_file} is damaged: {advice}") from error
 
     def claim(self) -> IO[str]:
         """Become the folder's only run, for as long as the result stays open."""
@@ -70,12 +87,21 @@ class StudyFolder:
         return lock
 
     def adopt(self, plan: Plan) -> None:
-        """Make `plan` the folder's current one. Call it with the folder claimed."""
-        write_json(self.root / "work/defaults.json", plan.defaults)
-        write_json(self.plan_file, plan.model_dump(mode="json"))
-        self.clear_stamps(keep=plan)
+        """Make `plan` the folder's current one. Call it with the folder claimed.
 
-    def clear_stamps(self, keep: Plan | None = None) -> None:
-        for stamp in self.root.glob("work/stamps/*"):
-            if keep is None or not stamp.name.endswith(keep.key):
-                stamp.unlink()
+        Each step is atomic and can be repeated, so after a kill the next call finishes the work.
+        """
+        write_json(self.defaults_file, plan.defaults)
+        write_json(self.plan_file, record := stored.to_record(plan))
+        self.orders.issue(record)
+        for path, wanted in list(self.files_of(plan)):
+            if not wanted.exists():
+                path.rename(wanted)
+
+    def files_of(self, plan: Plan) -> Iterator[tuple[Path, Path]]:
+        """Each file or folder of the plan's jobs: where it is, and where the plan expects it."""
+        names = {key_of(name): name for job in plan.jobs.values() for name in (job.id, job.line)}
+        for pattern in ("work/*/*", "logs/*", "logs/benchmarks/*"):
+            for path in self.root.glob(pattern):
+                if (parts := split_name(path.name)) and parts[1] in names:
+                    yield path, path.with_name(names[parts[1]] + parts[2])

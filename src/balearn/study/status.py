@@ -67,14 +67,13 @@ def _inherited(folder: StudyFolder, job: Job) -> int:
     return min(most_steps(folder.checkpoints(job)), job.steps)
 
 
-def record_cut_off_jobs(folder: StudyFolder, plan: Plan, since: float, last_said: str) -> None:
-    """Mark as failed the jobs that ended from outside, and so gave no cause themselves."""
-    for job in plan.jobs.values():
-        progress = read_progress(folder.progress(job))
-        began = progress.get("state") == last_said and progress["time"] >= since
-        if began and job_status(folder, job).state == "waiting":
-            record = Progress(folder.progress(job), progress["total"])
-            record.update(state="failed", cause=_CUT_OFF[last_said])
+def record_cut_off(folder: StudyFolder, job: Job, since: float) -> None:
+    """Mark the job as failed if it was ended from outside, and so gave no cause itself."""
+    progress = read_progress(folder.progress(job))
+    began = progress.get("state") in _CUT_OFF and progress["time"] >= since
+    if began and job_status(folder, job).state == "waiting":
+        record = Progress(folder.progress(job), progress["total"])
+        record.update(state="failed", cause=_CUT_OFF[progress["state"]])
 
 
 @dataclass(frozen=True)
@@ -98,6 +97,17 @@ class StudyStatus:
     def counts(self, kind: str) -> dict[State, int]:
         states = Counter(job.state for job in self.jobs.values() if job.kind == kind)
         return {state: states[state] for state in STATES}
+
+    def warnings(self) -> list[str]:
+        """Each distinct warning once, with the first job that gave it."""
+        givers: dict[str, list[str]] = {}
+        for job in self.jobs.values():
+            for notice in job.notices:
+                givers.setdefault(notice, []).append(job.title)
+        return [
+            f"warning: {titles[0]}{f' and {len(titles) - 1} more' * (len(titles) > 1)}: {notice}"
+            for notice, titles in givers.items()
+        ]
 
     @property
     def versions(self) -> dict[str, int]:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, Any
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from balearn.base.arrays import Arrays
 from balearn.base.hardware import versions
+from balearn.base.seeds import derive_seed
 from balearn.base.storage import write_table
 from balearn.study.checkpoints import Checkpoints, History
 from balearn.study.folder import StudyFolder
 from balearn.study.jobs.gpus import claim_gpu
 from balearn.study.plan import jobs
+from balearn.study.plan.file_names import key_of
 from balearn.study.plan.setup import Setup
 from balearn.study.progress import Progress
 
@@ -28,15 +34,15 @@ class JobContext:
     execution: jobs.Execution
     job: jobs.BaseJob
     progress: Progress
-    _gpu: IO[str] | None = field(default=None, init=False)
 
     def device(self) -> torch.device:
         execution = self.execution
         if execution.device != "cpu":
-            self._gpu = claim_gpu(self.folder.run_lock.parent, execution.resources.jobs_per_gpu)
-        from balearn.kernels.device import choose_device, tune_process
+            claim_gpu(self.folder.run_lock.parent, execution.resources.jobs_per_gpu)
+        from balearn.kernels.device import choose_device
 
-        tune_process(execution.threads)
+        _tune_once(execution.threads)
+        _seed_global_generators(derive_seed(key_of(self.job.line)))
         return choose_device(execution.device)
 
     def data(self, setup: Setup, done: int) -> JobData:
@@ -70,3 +76,20 @@ class JobContext:
 
     def write(self, rows: list[dict[str, Any]], **metadata: Any) -> None:
         write_table(self.folder.root / self.job.output, rows, self.about() | metadata)
+
+
+@lru_cache(maxsize=1)
+def _tune_once(threads: int) -> None:
+    """Tuning exempts all that is in memory from collection, as a finished job's must not be."""
+    from balearn.kernels.device import tune_process
+
+    tune_process(threads)
+
+
+def _seed_global_generators(seed: int) -> None:
+    """balearn draws from none of these. A user's code may, and must not see the job before."""
+    import torch
+
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -10,10 +11,11 @@ from balearn.base.hardware import visible_gpus
 from balearn.base.locks import try_lock
 
 
+@cache
 def claim_gpu(locks: Path, jobs_per_gpu: int) -> IO[str] | None:
-    """Wait for a place on a GPU, and hide the others. Call it before torch loads.
+    """Wait for a place on a GPU, and hide the others. Call it before CUDA starts.
 
-    The place is held until the result is closed. Under Slurm, a job sees only its own GPU anyway.
+    The process keeps the place until it ends. Under Slurm, a job sees only its own GPU anyway.
     """
     gpus = visible_gpus()
     if len(gpus) < 2:

@@ -2,28 +2,27 @@
 
 import os
 import sys
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import balearn
 from balearn.base.errors import DamagedFileError, InputError
 from balearn.base.hardware import usable_memory_mb, visible_gpus
-from balearn.base.storage import read_json
 from balearn.settings.defaults import Defaults
 from balearn.settings.reading import resolve_settings
-from balearn.study.folder import StudyFolder, stamp_of
-from balearn.study.plan.jobs import Plan
+from balearn.study import stamps
+from balearn.study.folder import StudyFolder, benchmark_of, log_of
+from balearn.study.launch.agenda import Agenda
+from balearn.study.launch.environment import job_variables
+from balearn.study.launch.handover import PACKAGE, SCRIPTS, Handover
+from balearn.study.launch.hooks import Hooks
+from balearn.study.plan.file_names import KEY, NAMES, WORD
+from balearn.study.plan.jobs import Job, Pack, Plan
 from balearn.study.plan.naming import output_of
 from balearn.study.plan.plan import make_plan
-from balearn.study.status import record_cut_off_jobs
-
-PACKAGE = Path(balearn.__file__).parent
-# Inside the package in a wheel, and at the top of a checkout.
-WORKFLOW = PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.parents[1]
-# `balearn run` plans and claims the folder itself, and tells Snakemake so by this variable.
-PLAN_VARIABLE = "BALEARN_PLAN"
+from balearn.study.plan.stored import read_plan
 
 
 def plan_study(given: Mapping[str, Any], base: Path, folder: StudyFolder) -> Plan:
@@ -33,93 +32,134 @@ def plan_study(given: Mapping[str, Any], base: Path, folder: StudyFolder) -> Pla
     return make_plan(resolve_settings(given, defaults.settings()), defaults, base, describe)
 
 
-def anchor_paths(start: Path) -> None:
-    """Jobs run in the study folder, where a relative path would mean something else."""
-    for name in ("BALEARN_DATA", "BALEARN_CACHE", "PYTHONPATH"):
-        if paths := os.environ.get(name):
-            anchored = (str(start / Path(path).expanduser()) for path in paths.split(os.pathsep))
-            os.environ[name] = os.pathsep.join(anchored)
-
-
 class Pipeline:
-    output = staticmethod(output_of)
+    """Paths are those that Snakemake sees: they begin with the study folder, if it is elsewhere."""
+
+    word, key = WORD, KEY
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self.workflow, given = workflow, dict(config)
-        out = given.pop("out", "results")
-        # With --directory, Snakemake is in the study folder already. So may a cluster job be.
-        here = StudyFolder(Path.cwd())
-        inside = workflow.overwrite_workdir or (
-            not workflow.is_main_process and here.plan_file.exists()
-        )
-        self.folder = here if inside else StudyFolder(Path(out).resolve())
-        self.planned = os.environ.get(PLAN_VARIABLE)
-        try:
-            if not workflow.is_main_process:
-                self.plan = self.folder.read_plan()
-            elif self.planned:
-                self.plan = Plan.model_validate(read_json(Path(self.planned)))
-            else:
-                anchor_paths(Path(workflow.workdir_init))
-                self.plan = plan_study(given, Path(workflow.workdir_init), self.folder)
-        except (InputError, DamagedFileError) as error:
-            _refuse(error)
-        self.threads = self.plan.execution.threads
-        self.resources = self.plan.execution.resources
-        self.gpus = int(self.plan.execution.device != "cpu")
+        self.imported = not workflow.modifier.is_main_snakefile()
+        with _refusing():
+            self.prefix = self._prefix(str(given.pop("out", "results")))
+            self.folder = StudyFolder(Path(self.prefix).resolve())
+            if workflow.is_main_process:
+                self.handover = Handover.received()
+                self.plan = self._plan(given)
+                self.execution = self.plan.execution
+            else:  # a cluster job, which reads only its own orders
+                self.execution = self.folder.orders.execution()
+        self.threads = self.execution.threads
         if workflow.is_main_process and workflow.nodes is None:  # only a cluster has nodes
             self._share_this_machine()
 
-    @property
-    def python(self) -> list[str]:
-        """The command that runs a script, with balearn importable."""
-        methods = {method.name for method in self.workflow.deployment_settings.deployment_method}
-        if "CONDA" not in methods:
-            return [sys.executable]
-        # The environment brings the libraries, and borrows nothing but this package.
-        return ["env", "PYTHONPATH=.snakemake/package", "python"]
+    def path(self, name: str) -> str:
+        return self.prefix + name
 
-    def inputs(self, name: str) -> list[str]:
-        """A finished job needs nothing, so making a deleted input again does not redo it."""
-        job, root = self.plan.jobs[name], self.folder.root
-        finished = (root / job.output).exists()
-        return [path for path in job.inputs if not finished or (root / path).exists()]
+    def output(self, kind: str) -> str:
+        return self.path(output_of(kind, NAMES[kind]))
 
-    def outputs(self) -> list[str]:
-        return [job.output for job in self.plan.jobs.values()]
+    def log(self, name: str) -> str:
+        return self.path(log_of(NAMES.get(name, name)))
+
+    def benchmark(self, name: str) -> str:
+        return self.path(benchmark_of(NAMES.get(name, name)))
 
     def stamp(self, stage: str) -> str:
-        return stamp_of(stage, self.plan)
+        return self.path(stamps.stamp_of(stage))
 
-    def start(self) -> None:
-        self.started = time.time()
-        if not self.planned:
-            try:
-                self.lock = self.folder.claim()
-            except InputError as error:
-                _refuse(error)
-            self.folder.adopt(self.plan)
-        if self.python[0] != sys.executable:
-            link = self.folder.root / ".snakemake/package/balearn"
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.unlink(missing_ok=True)
-            link.symlink_to(PACKAGE)
+    def command(self, script: str) -> list[str]:
+        methods = {method.name for method in self.workflow.deployment_settings.deployment_method}
+        if "CONDA" not in methods:
+            return [sys.executable, str(SCRIPTS / script)]
+        # The environment brings the libraries, and borrows nothing but this package.
+        return ["env", f"PYTHONPATH={self._package_link.parent}", "python", str(SCRIPTS / script)]
 
-    def note_failures(self) -> None:
-        record_cut_off_jobs(self.folder, self.plan, self.started, last_said="running")
+    def inputs(self, kind: str, wildcards: Any) -> list[str]:
+        name = NAMES[kind].format(**wildcards)
+        if not self.workflow.is_main_process:
+            return list(map(self.path, self._order(kind, name).inputs))
+        if name not in self.agenda.packs and name not in self.plan.jobs:
+            with _refusing():
+                raise InputError(f"the study, with these settings, has no {kind} {name}")
+        return list(map(self.path, self.agenda.inputs(name)))
+
+    def awaited(self) -> list[str]:
+        return list(map(self.path, self.agenda.awaited()))
+
+    def is_stale(self, stage: str) -> bool:
+        return stage in self.agenda.stale
+
+    def resources(self, kind: str) -> dict[str, int | str | Callable[[Any], int]]:
+        """What is not set is left out, so that a profile or --default-resources can set it."""
+        asked = self.execution.resources
+        cluster = {"slurm_account": asked.account, "slurm_partition": asked.partition}
+        return {
+            "gpu": int(self.execution.device != "cpu"),
+            "mem_mb": lambda names: self._order(kind, NAMES[kind].format(**names)).memory_mb,
+            "runtime": asked.minutes,
+            **{name: value for name, value in cluster.items() if value},
+        }
+
+    @cached_property
+    def agenda(self) -> Agenda:
+        """Made when Snakemake first asks for a job's inputs: only then are its flags known."""
+        hooks = Hooks(self.workflow, self.folder, self.plan, self.prefix, self.handover)
+        with _refusing():
+            agenda = hooks.begin(self.imported)
+        if hooks.executing and self.command("")[0] != sys.executable:
+            self._package_link.parent.mkdir(parents=True, exist_ok=True)
+            self._package_link.unlink(missing_ok=True)
+            self._package_link.symlink_to(PACKAGE)
+        return agenda
+
+    @property
+    def _package_link(self) -> Path:
+        return self.folder.root / ".snakemake/package/balearn"
+
+    def _order(self, kind: str, name: str) -> Job | Pack:
+        if self.workflow.is_main_process:
+            return self.agenda.packs[name] if kind == "pack" else self.plan.jobs[name]
+        return self.folder.orders.pack(name) if kind == "pack" else self.folder.orders.job(name)
+
+    def _prefix(self, out: str) -> str:
+        # With --directory, Snakemake is in the study folder already. So may a cluster job be.
+        inside = self.workflow.overwrite_workdir or (
+            not self.workflow.is_main_process and StudyFolder(Path()).plan_file.exists()
+        )
+        if (inside and not self.imported) or Path(out).resolve() == Path.cwd():
+            return ""
+        if set(out) & set("{}"):
+            raise InputError(f"Snakemake takes the braces in {out} for wildcards: use --directory")
+        return f"{Path(out).expanduser()}/"
+
+    def _plan(self, given: Mapping[str, Any]) -> Plan:
+        if self.handover:
+            self.handover.die_with_parent()
+            return read_plan(self.handover.plan_file)
+        start = Path(self.workflow.workdir_init)
+        os.environ.update(job_variables(start))
+        files = [] if self.imported else self.workflow.overwrite_configfiles
+        return plan_study(
+            given, (start / files[-1]).resolve().parent if files else start, self.folder
+        )
 
     def _share_this_machine(self) -> None:
         """Snakemake holds jobs to a resource only once it knows how much there is."""
         memory = usable_memory_mb()
         limits = {"mem_mb": max(memory, *(job.memory_mb for job in self.plan.jobs.values()))}
         if gpus := visible_gpus():
-            limits["gpu"] = len(gpus) * self.resources.jobs_per_gpu
+            limits["gpu"] = len(gpus) * self.execution.resources.jobs_per_gpu
         for name, limit in limits.items():
             if name not in self.workflow.global_resources:
                 self.workflow.register_resource(name, limit)
 
 
-def _refuse(error: Exception) -> None:
-    # Snakemake would wrap any exception, even SystemExit, in a traceback.
-    print(f"error: {error}", file=sys.stderr, flush=True)
-    os._exit(2)
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, DamagedFileError) as error:
+        # Snakemake would wrap any exception, even SystemExit, in a traceback.
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        os._exit(2)

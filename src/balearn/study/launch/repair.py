@@ -1,39 +1,116 @@
-"""Clearing away what a crash or a bad disk left, so that Snakemake makes it again."""
+"""Making a folder fit to run in: clearing away what is damaged, and sparing what is not ours."""
 
-from collections.abc import Iterator
+import os
+import shutil
+import time
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from balearn.base.arrays import read_arrays
-from balearn.base.errors import DamagedFileError
-from balearn.base.storage import read_json, read_table
+from balearn.base.errors import DamagedFileError, InputError
+from balearn.base.storage import read_json, read_table, set_aside
 from balearn.data.prepared import load_prepared
-from balearn.study.folder import STAGES, StudyFolder, stamp_of
-from balearn.study.plan.jobs import Plan
+from balearn.study import stamps
+from balearn.study.folder import StudyFolder, log_of
+from balearn.study.plan.jobs import CellJob, Plan
+from balearn.study.progress import forget_outcome, read_progress
+
+_READERS = {"download": load_prepared, "fetch": read_json, "features": read_arrays}
+
+
+def refuse_foreign_files(folder: StudyFolder) -> None:
+    """Before a folder becomes a study's, check that nothing of the user's is in the way."""
+    if folder.plan_file.exists() or folder.run_lock.exists():
+        return
+    if foreign := [*_foreign_results(folder), *_foreign_logs(folder)]:
+        raise InputError(
+            f"the study would overwrite {foreign[0]}, which balearn did not write. "
+            "Move it, or choose another folder with --out."
+        )
+
+
+def take_over(folder: StudyFolder, plan: Plan, wanted: Collection[str]) -> Iterator[str]:
+    """Adopt `plan` and mend the claimed folder. Yields a warning for each thing that was wrong."""
+    if folder.plan_file.exists() and folder.stored_defaults() is None:
+        yield (
+            f"{folder.defaults_file} and the plan are damaged. Finished work is kept, on the "
+            "assumption that it was done with this version's defaults"
+        )
+    folder.adopt(plan)
+    yield from discard_damaged(folder, plan)
+    for job in plan.jobs.values():
+        if job.id in wanted and read_progress(folder.progress(job)).get("state") == "failed":
+            forget_outcome(folder.progress(job))
+    shutil.rmtree(folder.root / "work/packs", ignore_errors=True)
+    for pattern in ("logs/**/*-*-*-pack-????????????.*", "work/stamps/*-????????????"):
+        for path in folder.root.glob(pattern):  # of earlier packs, and stamps of format 1
+            path.unlink()
+    _undo_future_dates(folder, plan)
 
 
 def discard_damaged(folder: StudyFolder, plan: Plan) -> Iterator[str]:
     """Yields a sentence for each file. A job's checkpoints can write its output again."""
-    outputs = {folder.root / job.output: job.kind for job in plan.jobs.values()}
-    for path in [*outputs, folder.root / "results.parquet", folder.root / "acquired.parquet"]:
-        try:
-            if path.suffix == ".parquet" and path.exists():
-                read_table(path)
-            elif outputs.get(path) == "download" and path.exists():
-                load_prepared(path)
-            elif outputs.get(path) == "features" and path.exists():
-                read_arrays(path)
-        except DamagedFileError:
-            # Kept, since a result that someone saved over looks damaged too.
-            path.replace(aside := path.with_name(f"{path.name}.damaged"))
+    damaged = [*_damaged_outputs(folder, plan), *_foreign_results(folder)]
+    damaged += [path for stage in stamps.STAGES for path in stamps.changed_files(folder, stage)]
+    for path in dict.fromkeys(damaged):
+        if path.is_file() and not path.stat().st_size:
+            path.unlink()
+            yield f"{path} was empty, and will be made again"
+        elif path.exists():
+            # Kept, since a file that someone edited or saved over looks damaged too.
+            aside = set_aside(path, ".damaged")
             yield f"{path} was damaged or changed: it is now {aside.name}, and will be made again"
-    for stage in STAGES:
-        stamp = folder.root / stamp_of(stage, plan)
-        if stamp.exists() and not _is_true(stamp, folder):
-            stamp.unlink()
 
 
-def _is_true(stamp: Path, folder: StudyFolder) -> bool:
+def _damaged_outputs(folder: StudyFolder, plan: Plan) -> Iterator[Path]:
+    winners = {}
+    for job in filter(folder.is_finished, plan.jobs.values()):
+        path = folder.root / job.output
+        try:
+            if job.kind in _READERS:
+                _READERS[job.kind](path)
+                continue
+            about = read_table(path)[1]
+        except DamagedFileError:
+            yield path
+            continue
+        winners[job.output] = about.get("winner")
+        # Its search was done again, while this cell was not in the study.
+        if isinstance(job, CellJob) and any(
+            search in winners and winners[search] != about["hyperparameters"][str(size)]
+            for size, search in job.searches.items()
+        ):
+            path.unlink()
+
+
+def _foreign_results(folder: StudyFolder) -> Iterator[Path]:
+    for name in (*stamps.RESULT_FILES, stamps.PAGE):
+        if (path := folder.root / name).exists() and not _is_ours(path):
+            yield path
+
+
+def _foreign_logs(folder: StudyFolder) -> list[Path]:
+    if _is_ours(folder.root / "study.json"):  # a study folder whose work/ was deleted
+        return []
+    logs = (folder.root / log_of(name) for name in ("snakemake", *stamps.STAGES))
+    return [log for log in logs if log.exists()]
+
+
+def _is_ours(path: Path) -> bool:
     try:
-        return all((folder.root / name).exists() for name in read_json(stamp)["files"])
-    except DamagedFileError:
+        if path.suffix == ".parquet":
+            return bool(read_table(path))
+        if path.suffix == ".json":
+            return "cells" in read_json(path)
+        return b"<title>Active learning on" in path.read_bytes()
+    except (OSError, DamagedFileError):
         return False
+
+
+def _undo_future_dates(folder: StudyFolder, plan: Plan) -> None:
+    """Snakemake fails a job whose input is dated later than its output."""
+    now = time.time()
+    inputs = [*(job.output for job in plan.jobs.values()), *stamps.RESULT_FILES]
+    for path in (folder.root / name for name in [*inputs, *map(stamps.stamp_of, stamps.STAGES)]):
+        if path.exists() and path.stat().st_mtime > now:
+            os.utime(path)

@@ -1,6 +1,5 @@
 """Snakemake as a child process: starting it, and stopping it with its jobs."""
 
-import ctypes
 import os
 import signal
 import subprocess
@@ -15,9 +14,10 @@ import psutil
 
 from balearn.base.errors import InputError
 from balearn.base.hardware import usable_cores
-from balearn.study.launch.pipeline import PLAN_VARIABLE, WORKFLOW
+from balearn.study.launch.environment import cache_variables, job_variables
+from balearn.study.launch.handover import SCRIPTS, VARIABLE, WORKFLOW, Handover
+from balearn.study.stamps import PAGE, RESULT_FILES
 
-_PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 30
 
 
@@ -30,6 +30,18 @@ def options_in(arguments: Sequence[str]) -> set[str]:
     parser = get_argument_parser()
     given, usual = (vars(parser.parse_args(words)) for words in (list(arguments), []))
     return {name for name, value in given.items() if value != usual[name]}
+
+
+def from_inside(root: Path, arguments: Sequence[str]) -> list[str]:
+    """Snakemake runs in the study folder, and the user may name its files from outside."""
+
+    def inside(word: str) -> str:
+        path = Path(os.path.realpath(word))
+        parts = path.relative_to(root).parts if path.is_relative_to(root) else ()
+        ours = parts and parts[0] in ("work", "tables", "figures", PAGE, *RESULT_FILES)
+        return "/".join(parts) if ours and "/" in word else word
+
+    return [inside(word) for word in arguments]
 
 
 def profile_arguments(profile: str | None, cores: int | None) -> list[str]:
@@ -51,22 +63,15 @@ def profile_arguments(profile: str | None, cores: int | None) -> list[str]:
 
 
 def start(
-    root: Path, plan_file: Path, arguments: Sequence[str], log: IO[bytes] | None = None
+    root: Path, handover: Handover, arguments: Sequence[str], log: IO[bytes] | None = None
 ) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
     # Named, since Snakemake would prefer a profiles/default in the user's own folder.
     command += ["--workflow-profile", str(WORKFLOW / "profiles/default")]
     command += [*arguments, "--directory", str(root)]
-    environment = os.environ | {PLAN_VARIABLE: str(plan_file)}
-    return subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stderr=log, env=environment, preexec_fn=_die_with_parent
-    )
-
-
-def _die_with_parent() -> None:
-    """The parent holds the folder's lock, so Snakemake must not go on without it."""
-    with suppress(OSError, AttributeError):
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    variables = job_variables(Path.cwd()) | cache_variables(root / ".snakemake/cache")
+    environment = os.environ | variables | {VARIABLE: handover.model_dump_json()}
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log, env=environment)
 
 
 def stop(process: subprocess.Popen[bytes], already_told: bool) -> None:
@@ -81,9 +86,7 @@ def stop(process: subprocess.Popen[bytes], already_told: bool) -> None:
             tell_at = None
         with suppress(psutil.Error):
             for child in psutil.Process(process.pid).children(recursive=True):
-                if any(
-                    Path(word).parent == WORKFLOW / "workflow/scripts" for word in child.cmdline()
-                ):
+                if any(Path(word).parent == SCRIPTS for word in child.cmdline()):
                     child.terminate()
         if waited > _GRACE_SECONDS:
             process.kill()

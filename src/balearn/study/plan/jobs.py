@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from balearn.base.fingerprints import Sources
 from balearn.settings.datasets import DatasetInfo
 from balearn.settings.records import Method, Record, Subset
 from balearn.settings.resources import Resources
@@ -71,6 +72,17 @@ Job = Annotated[
 ]
 
 
+class Pack(Record):
+    """Short jobs of one kind that one run does in one process."""
+
+    id: str
+    of: str
+    jobs: dict[str, str]  # each job's output, by its id
+    inputs: tuple[str, ...]
+    output: str  # a receipt
+    memory_mb: int
+
+
 class Entry(Record):
     """A job under the names that results give it. Renaming a variant keeps its job."""
 
@@ -85,6 +97,7 @@ class Execution(Record):
     device: str
     resources: Resources
     plugin_folder: str
+    sources: dict[str, Sources] = Field(default_factory=dict)  # of each `module:attribute`
 
 
 class Plan(Record):

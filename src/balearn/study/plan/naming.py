@@ -18,6 +18,7 @@ _FILES = {
     "search": "work/searches/{}.parquet",
     "cell": "work/cells/{}.parquet",
     "timing": "work/timing/{}.parquet",
+    "pack": "work/packs/{}.json",
 }
 
 
@@ -37,7 +38,8 @@ class JobNamer:
         self, kind: type[J], words: list[Any], identity: Any, extent: Any = None, **fields: Any
     ) -> J:
         """Jobs of one `identity` that differ in `extent`, how far they go, share checkpoints."""
-        # A user's names stay out of file names and commands.
+        # These names are part of other jobs' identities, so they hold none of the user's, which
+        # can change. `file_names` gives the files those afterwards.
         slug = self.dataset.name if self.dataset.source == self.dataset.name else "own"
         stem = "-".join(re.sub(r"[^a-z0-9_]", "_", str(w).lower())[:30] for w in [slug, *words])
         line = f"{stem}-{digest(identity)}"

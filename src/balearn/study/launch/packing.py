@@ -1,0 +1,108 @@
+"""Deciding which jobs are short enough to share a process, and which of them share one.
+
+It rests on a rough guess at each job's length. A wrong guess costs time, and changes no result.
+"""
+
+import math
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from balearn.study.plan.file_names import NAMES, word
+from balearn.study.plan.jobs import CellJob, Job, Pack, Plan, SearchJob, TimingJob
+from balearn.study.plan.naming import output_of
+
+# Seconds on one core.
+SHORT_JOB, LONGEST_PACK = 120, 600
+_SECONDS_PER_VALUE = 1e-6  # to predict from an image, for each of its pixels' values
+_VALUES_OF_FEATURES = 64  # a head on ready features costs about as much as an 8×8 image
+_PREDICTIONS_PER_LABEL = 100  # training costs as much as this many, for each label
+_LABELS_WITHOUT_VALIDATION = 500  # with nothing to stop it early, a recipe trains as if on these
+
+
+def guessed_seconds(job: Job) -> float:
+    if isinstance(job, CellJob):
+        dataset, subset = job.setup.dataset, job.setup.subset
+        labels = max(
+            (job.initial + job.loop.budget) / 2, _LABELS_WITHOUT_VALIDATION * (not job.validation)
+        )
+        pool = job.loop.candidates or subset.pool_size or sum(dataset.train_counts)
+        test = subset.test_size or sum(dataset.test_counts)
+        images = job.steps * (_PREDICTIONS_PER_LABEL * labels + pool + test)
+    elif isinstance(job, SearchJob):
+        images = job.steps * _PREDICTIONS_PER_LABEL * job.size
+    elif isinstance(job, TimingJob):
+        images = job.batches * (3 * (32 + 128) + 32)
+    else:
+        return math.inf
+    values = _VALUES_OF_FEATURES if job.setup.features else math.prod(job.setup.dataset.shape)
+    return images * values * _SECONDS_PER_VALUE
+
+
+def make_packs(
+    plan: Plan, pending: Collection[str], alone: Collection[str], places: int
+) -> list[Pack]:
+    """Packs of the `pending` jobs, other than those `alone`. `places` jobs can run at once.
+
+    A pack fails if one of its jobs does. So that this holds back nothing else, cells share a pack
+    only if they wait for the same searches, and searches only if the same cells wait for them.
+    """
+    jobs = [job for job in plan.jobs.values() if job.id in pending]
+    makers = {job.output: job.id for job in jobs}
+    seconds = {job.id: guessed_seconds(job) for job in jobs}
+    short = [job for job in jobs if seconds[job.id] <= SHORT_JOB and job.id not in alone]
+    awaits = {job.id: [makers[path] for path in job.inputs if path in makers] for job in jobs}
+    awaited_by = defaultdict(list)
+    for name, others in awaits.items():
+        for other in others:
+            awaited_by[other].append(name)
+    names = {entry.job: entry.names for entry in (*plan.timings, *plan.searches, *plan.cells)}
+
+    packs, packed = [], set[str]()
+    for kind in ("cell", "search", "timing"):
+        groups = defaultdict(list)
+        for job in short:
+            # A cell that runs alone asks for its searches' own files.
+            if job.kind == kind and packed.issuperset(awaited_by[job.id]):
+                place = names[job.id]["dataset"], names[job.id]["recipe"]
+                groups[*place, *awaits[job.id], None, *awaited_by[job.id]].append(job)
+        most = plan.execution.resources.cells_per_job
+        for members in _deal(list(groups.values()), seconds, places, most):
+            packs.append(_pack(members, names[members[0].id]))
+            packed.update(job.id for job in members)
+    receipts = {output: pack.output for pack in packs for output in pack.jobs.values()}
+    return [
+        pack.model_copy(update={"inputs": tuple({receipts.get(p, p): 0 for p in pack.inputs})})
+        for pack in packs
+    ]
+
+
+def _deal(
+    groups: list[list[Job]], seconds: dict[str, float], places: int, most: int | None
+) -> Iterator[list[Job]]:
+    """Split the groups into as few packs as keep every place busy."""
+    lengths = [sum(seconds[job.id] for job in group) for group in groups]
+    # Groups differ in length, so smaller pieces of them fill the places more evenly.
+    pieces = places * min(len(groups), places, 2)
+    for group, length in zip(groups, lengths, strict=True):
+        count = max(round(pieces * length / sum(lengths)), math.ceil(length / LONGEST_PACK))
+        if count > places:
+            count += -count % places
+        count = max(count, math.ceil(len(group) / (most or len(group))))
+        dealt = (group[first::count] for first in range(count))
+        yield from (members for members in dealt if len(members) > 1)
+
+
+def _pack(members: list[Job], names: dict[str, str | int]) -> Pack:
+    kind = members[0].kind
+    # A new key each time, since an earlier run's receipt says nothing about this one.
+    words = {"dataset": word(names["dataset"]), "recipe": word(names["recipe"]), "kind": kind}
+    name = NAMES["pack"].format(key=secrets.token_hex(6), **words)
+    return Pack(
+        id=name,
+        of=kind,
+        jobs={job.id: job.output for job in members},
+        inputs=tuple({path: 0 for job in members for path in job.inputs}),
+        output=output_of("pack", name),
+        memory_mb=max(job.memory_mb for job in members),
+    )
