@@ -32,6 +32,9 @@ TINY = {
     "gal2017": {"min_epochs": 2, "max_epochs": 4},
 }
 SEARCH = {"search": {"trials": 3, "random_trials": 2, "sizes": [30]}}
+# After these words, a command stops short of the report.
+NO_REPORT = ["--", "results.parquet"]
+SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 
 
 def tiny(*changes):
@@ -68,8 +71,17 @@ def call(words, expect=0, **options):
     return done
 
 
-def run(out, *changes, cores=1, expect=0, **options):
-    return call(command(out, *changes, cores=cores), expect, **options)
+def run(out, *changes, cores=1, expect=0, words=(), **options):
+    return call([*command(out, *changes, cores=cores), *map(str, words)], expect, **options)
+
+
+def with_data(out, *changes):
+    """A folder whose dataset is prepared already, which saves a command some seconds."""
+    folder, plan = StudyFolder(out), plan_of(out, *changes)
+    folder.adopt(plan)
+    for name, job in plan.jobs.items():
+        assert job.kind != "download" or run_job(out, name) == 0
+    return out
 
 
 def status(out):

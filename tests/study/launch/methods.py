@@ -25,12 +25,23 @@ def gated(probs):
     return balearn.score("margin", probs)
 
 
+def unlucky(probs):
+    """Margin, but killed in its second round for as long as the file `closed` exists."""
+    global calls
+    calls += 1
+    if calls == 2 and (HERE / "closed").exists():
+        os.kill(os.getpid(), signal.SIGKILL)
+    return balearn.score("margin", probs)
+
+
+def untidy(probs):
+    """Leaves behind what would change any cell that shared its memory."""
+    torch.Tensor.softmax = torch.nn.Linear.forward = torch.cat = None
+    raise SystemExit(0)
+
+
 def greedy(probs):
     return torch.empty(2**50)
-
-
-def killed(probs):
-    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def terminated(probs):

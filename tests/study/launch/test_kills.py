@@ -1,4 +1,4 @@
-"""Kill the real command, run it again, and compare. BALEARN_KILLS sets how many times."""
+"""Kill the real command again and again, and compare. BALEARN_KILLS sets how many times."""
 
 import os
 import random
@@ -6,9 +6,9 @@ import signal
 import time
 
 import psutil
-import pytest
 from studies import (
     BALEARN,
+    NO_REPORT,
     SEARCH,
     assert_same_results,
     call,
@@ -17,16 +17,10 @@ from studies import (
     run,
     run_here,
     status,
-    steps_in,
+    with_data,
 )
 
-STUDY = {
-    "models": ["vgdo"],
-    "search": SEARCH["search"] | {"trials": 5},
-    "loop": {"batch": 1, "budget": 32},
-    "thesis": {"warm_epochs": 10, "max_epochs": 10, "tolerance": 0.1},
-}
-STEPS = 5 + 13
+from balearn.study.checkpoints import most_steps
 
 
 def kill_snakemake(process):
@@ -34,49 +28,62 @@ def kill_snakemake(process):
         child.kill()
 
 
+def kill_worker(process):
+    """As the kernel does when memory runs out."""
+    family = psutil.Process(process.pid).children(recursive=True)
+    max(family, key=lambda child: len(child.parents())).kill()
+
+
 KILLS = {
     "group": lambda process: os.killpg(process.pid, signal.SIGKILL),
-    "snakemake": kill_snakemake,
     "ctrl-c": lambda process: os.killpg(process.pid, signal.SIGINT),
     "balearn": lambda process: process.kill(),
+    "snakemake": kill_snakemake,
     "sigterm": lambda process: process.terminate(),
+    "worker": kill_worker,
 }
 
 
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    run(out := tmp_path_factory.mktemp("unbroken") / "out", STUDY)
-    return out
+def steps_kept(out):
+    return sum(map(most_steps, out.glob("work/checkpoints/*")))
 
 
-def steps_logged(out):
-    try:
-        return sum(len(steps_in(log)) for log in out.glob("logs/digits-*.log"))
-    except FileNotFoundError:
-        return 0
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BALEARN_KILLS", len(KILLS)))))
-def test_a_killed_run_ends_as_an_unbroken_one(tmp_path, unbroken, start, until, seed):
-    chance, out = random.Random(seed), tmp_path / "out"
-    # Counted in steps, since most of a tiny study's time is start-up. The ends of the range reach
-    # into start-up and into the report.
-    point = chance.randint(-2, STEPS + 2)
-    process = start(command(out, STUDY))
-    until(lambda: (out / "logs/snakemake.log").exists())
-    until(lambda: steps_logged(out) >= min(point, STEPS))
-    time.sleep(chance.uniform(0, 0.05 if 0 < point < STEPS else 1.5))
-    committed = steps_logged(out)
-    list(KILLS.values())[seed % len(KILLS)](process)
-    assert process.wait(60) != 0
-    run(out, STUDY)
-    assert sum(map(len, jobs_that_ran(out).values())) <= STEPS - committed
-    assert_same_results(out, unbroken)
-    assert (out / "report.html").exists()
+def test_a_packed_study_that_is_killed_at_random_ends_as_an_unbroken_one(tmp_path, start, until):
+    kills, chance = int(os.environ.get("BALEARN_KILLS", 4)), random.Random(0)
+    study = {
+        "models": ["vgdo"],
+        "runs": 3 * kills,
+        "search": SEARCH["search"] | {"trials": 5, "sizes": [20, 25]},
+        "loop": {"batch": 1, "budget": 27},
+        "thesis": {"tolerance": 0.1},
+    }
+    out = with_data(tmp_path / "out")
+    for number in range(kills):
+        kept, process = steps_kept(out), start(command(out, study))
+        # Counted in steps, since most of a tiny study's time is start-up, which also gets its turn.
+        if (steps := chance.randint(-2, 8)) > 0:
+            until(lambda: steps_kept(out) >= kept + steps)  # noqa: B023
+        else:
+            until(lambda: psutil.Process(process.pid).children())  # noqa: B023
+        time.sleep(chance.uniform(0, 0.03 if steps > 0 else 3))
+        kept, name = steps_kept(out), list(KILLS)[number % len(KILLS)]
+        KILLS[name](process)
+        # What outlives a kill would finish the study, and leave nothing for the next.
+        if name in ("balearn", "snakemake", "worker"):
+            time.sleep(chance.uniform(0, 0.1))
+            KILLS["group"](process)
+        assert process.wait(60) != 0
+        assert steps_kept(out) >= kept
+    left = 2 * 5 + 3 * kills * 8 - steps_kept(out)
+    run(out, study, words=NO_REPORT)
+    assert 0 < sum(map(len, jobs_that_ran(out).values())) == left
+    run_here(tmp_path / "unbroken", study)
+    assert_same_results(out, tmp_path / "unbroken")
 
 
 def test_one_run_at_a_time_and_one_writer_even_beside_an_orphan(tmp_path, gate, start, until):
-    out, study = tmp_path / "out", {"functions": [{"name": "margin", "base": "methods:gated"}]}
+    out = with_data(tmp_path / "out")
+    study = {"functions": [{"name": "margin", "base": "methods:gated"}]}
     gate.close()
     first = start(command(out, study))
     gate.wait_for(1)
@@ -88,7 +95,7 @@ def test_one_run_at_a_time_and_one_writer_even_beside_an_orphan(tmp_path, gate, 
 
     kill_snakemake(first)
     first.wait(60)
-    second = start(command(out, study))
+    second = start([*command(out, study), *NO_REPORT])
     log = out / now["cells"][0]["log"]
     until(lambda: any("waiting for an earlier" in p.read_text() for p in log.parent.glob(log.name)))
     gate.open()
@@ -99,15 +106,12 @@ def test_one_run_at_a_time_and_one_writer_even_beside_an_orphan(tmp_path, gate, 
     assert_same_results(out, tmp_path / "whole")
 
 
-def test_sigterm_stops_the_jobs_too(tmp_path, gate, start):
+def test_sigterm_stops_a_pack_too(tmp_path, gate, start):
     gate.close()
-    process = start(command(tmp_path / "out", {"functions": ["methods:gated"]}))
+    out = with_data(tmp_path / "out")
+    process = start(command(out, {"functions": ["methods:gated"], "runs": 2}))
     gate.wait_for(1)
     process.terminate()
     assert process.wait(60) == 128 + signal.SIGTERM
-    assert status(tmp_path / "out")["counts"] == {
-        "done": 0,
-        "running": 0,
-        "failed": 0,
-        "waiting": 1,
-    }
+    assert status(out)["counts"] == {"done": 0, "running": 0, "failed": 0, "waiting": 2}
+    assert len(list(tmp_path.glob("waiting-*"))) == 1

@@ -8,11 +8,24 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from studies import BALEARN, ROOT, SEARCH, assert_same_results, call, command, results, run, tiny
+from studies import (
+    ROOT,
+    SEARCH,
+    SNAKEMAKE,
+    assert_same_results,
+    call,
+    command,
+    results,
+    run,
+    run_here,
+    tiny,
+    with_data,
+)
 
 import balearn
+from balearn.cli.main import main
+from balearn.study.jobs.gpus import claim_gpu
 
-SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 STUDY = SEARCH | {
     "models": ["classical", "mcdo"],
     "functions": ["random", {"name": "=1+1 <b>$(x)", "base": "bald"}],
@@ -24,7 +37,7 @@ KEYS = "dataset recipe model function run round "
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     out = tmp_path_factory.mktemp("run") / "with spaces {and} 'quotes'"
-    return out, run(out, STUDY, {"report.figures": True}, cores=2)
+    return out, run(out, STUDY, {"report.figures": True})
 
 
 def test_a_study_writes_what_the_interface_promises(finished):
@@ -53,14 +66,30 @@ def test_stored_files_say_how_they_were_made(finished):
     assert about["versions"]["balearn"] == balearn.__version__
     assert "torch" in about["versions"]
     stored = {path.suffix for path in (finished[0] / "work").rglob("*.*") if path.is_file()}
-    assert stored == {".json", ".parquet", ".safetensors"}
+    assert stored == {".json", ".jsonl", ".parquet", ".safetensors"}
 
 
-def test_snakemake_alone_on_one_core_gives_identical_results(finished, tmp_path):
-    (tmp_path / "study.yaml").write_text(yaml.safe_dump(tiny(STUDY)))
-    words = ["--snakefile", str(ROOT / "Snakefile"), "--configfile", "study.yaml", "--cores", "1"]
-    call([*SNAKEMAKE, *words], cwd=tmp_path)
-    assert_same_results(tmp_path / "results", finished[0])
+def test_packed_jobs_have_their_own_logs_and_their_usual_results(finished, tmp_path):
+    out = finished[0]
+    assert len(list(out.glob("logs/*-pack-*.log"))) == 2  # the cells, and the timings
+    (log,) = out.glob("logs/digits-thesis-mcdo-_1_1__b___x_-0-*.log")
+    assert log.read_text().count("round") == 3
+    run_here(tmp_path / "out", STUDY)
+    assert_same_results(out, tmp_path / "out")
+
+
+def test_snakemake_alone_with_own_methods_beside_a_study_file_elsewhere(tmp_path, gate):
+    own = {"functions": ["methods:gated"], "trunk": "methods:trunk"}
+    study = tiny(own, {"models": ["methods:DropConnect"]})
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    (here := tmp_path / "here").mkdir()
+    words = ["20260105/results.parquet", "--cores", "1", "--snakefile", str(ROOT / "Snakefile")]
+    call(
+        [*SNAKEMAKE, *words, "--configfile", "../study.yaml", "--config", "out=20260105"], cwd=here
+    )
+    assert (results(here / "20260105").epistemic > 1e-4).all()
+    (network,) = json.loads((here / "20260105/study.json").read_text())["networks"]
+    assert network["convolutions"] == 1
 
 
 def test_snakemakes_own_report(finished, tmp_path):
@@ -72,14 +101,18 @@ def test_snakemakes_own_report(finished, tmp_path):
 
 def test_the_full_study_is_planned_without_torch(tmp_path):
     words = [sys.executable, "-X", "importtime", "-m", "snakemake", "--cores", "all", "--dry-run"]
+    words += ["--default-resources", "slurm_account=lab"]
     done = call([*words, "--snakefile", str(ROOT / "Snakefile")], cwd=tmp_path)
     assert re.search(r"^search +48\n", done.stdout, re.M)
     assert re.search(r"^cell +190\n", done.stdout, re.M)
+    assert "dataset=mnist, recipe=thesis, model=mcdo, function=bald, run=4, key=" in done.stdout
     assert not re.search(r"\| +torch$", done.stderr, re.M)
-    asking = re.findall(
-        r"rule (\w+):\n(?:    .*\n)*?    resources: .*gpu=1, runtime=.*mem_mb=", done.stdout
+    rules = re.findall(r"rule (\w+):\n(?:    .*\n)*?    resources: (.*)", done.stdout)
+    assert {rule for rule, asks in rules if "gpu=1" in asks} == {"search", "cell", "timing"}
+    assert all(
+        "slurm_account=lab" in asks and "runtime=" in asks for _, asks in rules if "gpu=1" in asks
     )
-    assert set(asking) == {"search", "cell", "timing"}
+    assert not (tmp_path / "results/work").exists()
 
 
 def test_a_dry_run_estimates_the_cost_and_writes_nothing(tmp_path):
@@ -100,32 +133,50 @@ def test_a_dry_run_estimates_the_cost_and_writes_nothing(tmp_path):
         (["run", "demo", "--profile", "absent"], "no profile"),
         (["run", "demo", "--", "--config", "runs=1"], "--set"),
         (["run", "demo", "--set", "device=cuda"], "no CUDA device"),
+        (["run", "demo", "--only", "function=blad"], "did you mean 'bald'"),
+        (["run", "demo", "--redo", "functions=bald"], "did you mean 'function'"),
+        (["run", "demo", "--redo", "bald"], "KEY=VALUE"),
+        (["run", "demo", "--only", "model=classical", "--only", "function=bald"], "no cell"),
+        (["run", "demo", "--only", "run=0", "--redo", "run=1"], "both"),
+        (["run", "demo", "--set", "a." * 2000 + "b=1"], "too many dots"),
         (["status", "."], "not a study folder"),
     ],
 )
-def test_bad_input_exits_2_with_the_cause(tmp_path, words, message):
-    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    done = call([*BALEARN, *words], expect=2, cwd=tmp_path, env=no_gpu)
-    assert message in done.stderr
-    assert "Traceback" not in done.stderr
+def test_bad_input_exits_2_with_the_cause(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        sys.exit(main(words))
+    assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
 
-def test_a_users_own_function_trunk_and_posterior(tmp_path, gate):
-    changes = {"functions": ["methods:gated"], "trunk": "methods:trunk"}
-    run(tmp_path / "out", changes, {"models": ["methods:DropConnect"]})
-    assert (results(tmp_path / "out").epistemic > 1e-4).all()
-    (network,) = json.loads((tmp_path / "out/study.json").read_text())["networks"]
-    assert network["convolutions"] == 1
-
-
-@pytest.mark.parametrize(("gpus", "per_gpu", "expected"), [("5,7", 1, "57"), ("5", 2, "55")])
-def test_local_jobs_share_out_the_gpus(tmp_path, gate, start, until, gpus, per_gpu, expected):
+def test_local_jobs_share_out_the_gpus(tmp_path, gate, start, until):
     gate.close()
-    changes = {"functions": ["methods:gated"], "runs": 3, "resources.jobs_per_gpu": per_gpu}
-    out, environment = tmp_path / "out", os.environ | {"CUDA_VISIBLE_DEVICES": gpus}
+    changes = {"functions": ["methods:gated"], "runs": 3, "resources.cells_per_job": 1}
+    out, environment = with_data(tmp_path / "out"), os.environ | {"CUDA_VISIBLE_DEVICES": "5,7"}
     start(command(out, changes, {"device": "auto"}, cores=8), env=environment)
     waiting = gate.wait_for(2)
     until(lambda: all(path.read_text() for path in waiting))
-    assert "".join(sorted(path.read_text() for path in waiting)) == expected
+    assert sorted(path.read_text() for path in waiting) == ["5", "7"]
     assert (out / "logs/snakemake.log").read_text().count("rule cell:") == 2
+
+
+def test_every_gpu_gets_one_job_before_any_gets_a_second(tmp_path, monkeypatch):
+    given, held = [], []
+    for _ in range(4):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+        held.append(claim_gpu.__wrapped__(tmp_path, jobs_per_gpu=2))
+        given.append(os.environ["CUDA_VISIBLE_DEVICES"])
+    assert given == ["5", "7", "5", "7"]
+
+
+def test_jobs_that_share_a_gpu_are_all_given_a_place(tmp_path):
+    changes = {"device": "auto", "resources.jobs_per_gpu": 3, "runs": 12}
+    one_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": "5"}
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(tiny(changes)))
+    words = ["--snakefile", str(ROOT / "Snakefile"), "--configfile", "study.yaml", "-n", "-c", "8"]
+    assert re.search(
+        r"^pack +3$", call([*SNAKEMAKE, *words], cwd=tmp_path, env=one_gpu).stdout, re.M
+    )

@@ -133,5 +133,10 @@ class Hooks:
         if failed and (earlier or any(map(self.folder.is_finished, cells))):
             outputs = [self.folder.root / stamps.stamp_of(stage) for stage in stamps.STAGES]
             with (self.folder.root / log_of("page")).open("wb") as log:
-                command = [sys.executable, SCRIPTS / "stage.py", "--output", *outputs]
+                command = [
+                    sys.executable,
+                    str(SCRIPTS / "stage.py"),
+                    "--output",
+                    *map(str, outputs),
+                ]
                 subprocess.run(command, stdout=log, stderr=log, check=False)

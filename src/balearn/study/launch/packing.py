@@ -60,7 +60,7 @@ def make_packs(
 
     packs, packed = [], set[str]()
     for kind in ("cell", "search", "timing"):
-        groups = defaultdict(list)
+        groups: dict[object, list[Job]] = defaultdict(list)
         for job in short:
             # A cell that runs alone asks for its searches' own files.
             if job.kind == kind and packed.issuperset(awaited_by[job.id]):

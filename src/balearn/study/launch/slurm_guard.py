@@ -51,7 +51,7 @@ class StateMender:
 
 
 def guard(executor: Any) -> None:
-    import snakemake_executor_plugin_slurm as plugin
+    import snakemake_executor_plugin_slurm as plugin  # type: ignore[import-untyped]
     from snakemake.exceptions import WorkflowError
 
     if not isinstance(executor, plugin.Executor):
