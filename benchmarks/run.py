@@ -18,9 +18,11 @@ SECTIONS = {
     "functions": "selection:run_functions",
     "training": "training:run",
     "compile": "training:run_compiled",
-    "kernels": "kernels:run",
+    "kernels": "throughput:run",
     "scaling": "processes:run_scaling",
     "start-up": "processes:run_start_up",
+    "cells": "cells:run",
+    "checkpoints": "cells:run_checkpoints",
     "report": "report_scale:run",
 }
 

@@ -7,6 +7,7 @@ from balearn.base.hardware import usable_cores
 from balearn.base.plugins import search_in
 from balearn.cli.display import duration
 from balearn.study.folder import StudyFolder
+from balearn.study.launch.packing import make_packs
 from balearn.study.plan.jobs import CellJob, Plan, SearchJob, TimingJob
 from balearn.study.status import StudyStatus
 
@@ -27,20 +28,24 @@ def print_estimate(
         return
     print("Measuring the networks...", flush=True)
     from balearn.kernels.device import choose_device, device_name, tune_process
-    from balearn.study.jobs.cost import job_seconds, measure_rates
+    from balearn.study.jobs.cost import PROCESS_START_SECONDS, job_seconds
+    from balearn.study.jobs.rates import measure_rates
 
     execution = plan.execution
     search_in(execution.plugin_folder)
     tune_process(execution.threads)
     # The jobs may be bound for a cluster whose GPUs this machine lacks.
     device = choose_device("cpu" if execution.device == "cpu" else "auto")
+    packs = make_packs(plan, {job.id for job in left}, alone=(), places=1)
+    packed = {name for pack in packs for name in list(pack.jobs)[1:]}  # these start no process
     rates, seconds, longest = {}, defaultdict[str, float](float), 0.0
     for job in training:
         setup = job.setup
-        network = (setup.prepared, setup.trunk, setup.recipe.base, setup.model.model_dump_json())
+        network = setup.model_dump_json(exclude={"dataset", "subset"})
         if network not in rates:
             rates[network] = measure_rates(setup, device)
         cost = job_seconds(job, statuses[job.id].steps_done, rates[network])
+        cost += PROCESS_START_SECONDS * (job.id not in packed)
         seconds[f"{setup.dataset.name} {_PLURALS[job.kind]}"] += cost
         longest = max(longest, cost)
 

@@ -83,7 +83,7 @@ def _execute(study: Run) -> int:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-    for notice in outcome.status.warnings():
+    for notice in outcome.warnings:
         print(notice)
     counts = outcome.status.counts("cell")
     print(f"{counts['done']} of {sum(counts.values())} cells done.", flush=True)

@@ -51,6 +51,9 @@ class StudyFolder:
         # No rule declares these: Snakemake deletes the outputs of a job that fails.
         return self.root / "work/checkpoints" / job.line
 
+    def kept(self, job: BaseJob) -> Path:
+        return self.root / "kept" / job.line
+
     def progress(self, job: BaseJob) -> Path:
         return self.root / "work/progress" / f"{job.id}.json"
 
@@ -101,7 +104,7 @@ class StudyFolder:
     def files_of(self, plan: Plan) -> Iterator[tuple[Path, Path]]:
         """Each file or folder of the plan's jobs: where it is, and where the plan expects it."""
         names = {key_of(name): name for job in plan.jobs.values() for name in (job.id, job.line)}
-        for pattern in ("work/*/*", "logs/*", "logs/benchmarks/*"):
+        for pattern in ("work/*/*", "kept/*", "logs/*", "logs/benchmarks/*"):
             for path in self.root.glob(pattern):
                 if (parts := split_name(path.name)) and parts[1] in names:
                     yield path, path.with_name(names[parts[1]] + parts[2])

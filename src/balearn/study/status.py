@@ -2,11 +2,13 @@
 
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from balearn.base.locks import is_held
 from balearn.study.checkpoints import most_steps
+from balearn.study.corrections import outdated
 from balearn.study.folder import StudyFolder, log_of
 from balearn.study.plan.jobs import CellJob, Job, Plan, SearchJob
 from balearn.study.progress import Progress, read_progress
@@ -74,6 +76,13 @@ def record_cut_off(folder: StudyFolder, job: Job, since: float) -> None:
     if began and job_status(folder, job).state == "waiting":
         record = Progress(folder.progress(job), progress["total"])
         record.update(state="failed", cause=_CUT_OFF[progress["state"]])
+
+
+def corrections(plan: Plan, statuses: Mapping[str, JobStatus]) -> list[str]:
+    """Each notice, once, about a fault of an earlier version that some cell's rounds hold."""
+    cells = (job for job in plan.jobs.values() if isinstance(job, CellJob))
+    notices = (text for job in cells for text in outdated(job.setup, statuses[job.id].versions))
+    return list(dict.fromkeys(notices))
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,40 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
-from studies import SEARCH, assert_same_results, call, command, jobs_that_ran, run_here
+from studies import assert_same_results, call, command, jobs_that_ran, run_here, with_data
 
 SCRIPTS = Path(__file__).with_name("slurm")
-QUICK_POLLING = [
-    "--slurm-init-seconds-before-status-checks",
-    "2",
-    "--seconds-between-status-checks",
-    "2",
-]
 
 pytestmark = pytest.mark.slurm
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.run = folder, str(folder / "run")
+
+    def queue(self, *words):
+        return call([self.run, "squeue", "--noheader", "--states=all", *words]).stdout.split()
+
+    def start_study(self, start, out, study, *words):
+        local = command(with_data(out), study, {"device": "auto"})[:-2]
+        polling = [
+            f"--{name}-status-checks=1" for name in ("slurm-init-seconds-before", "seconds-between")
+        ]
+        return start(
+            [self.run, *local, "--profile", "slurm", "--", "results.parquet", *polling, *words]
+        )
+
+    def restart_controller(self, until, asked):
+        """It stays down until `asked()`."""
+        record = self.folder / "pid/slurmctld"
+        (controller := psutil.Process(int(record.read_text()))).terminate()
+        until(lambda: not controller.is_running() or controller.status() == psutil.STATUS_ZOMBIE)
+        until(asked)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        record.write_text(str(subprocess.Popen([self.run, "slurmctld", "-D"], **quiet).pid))
+        until(lambda: subprocess.run([self.run, "squeue"], **quiet, check=False).returncode == 0)
 
 
 @pytest.fixture
@@ -27,45 +49,64 @@ def cluster(accounting):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         environment = os.environ | {"ACCOUNTING": str(int(accounting))}
         call(["bash", str(SCRIPTS / "start.sh"), folder], env=environment)
-        yield f"{folder}/run"
+        yield Cluster(Path(folder))
         subprocess.run(["bash", str(SCRIPTS / "stop.sh"), folder], check=False)
 
 
-@pytest.mark.parametrize(("accounting", "ending"), [(False, "CANCELLED"), (True, "TIMEOUT")])
-def test_a_job_that_is_ended_mid_cell_is_resubmitted_and_goes_on(
-    tmp_path, cluster, gate, start, until, accounting, ending
-):
-    def queue(*words):
-        return call([cluster, "squeue", "--noheader", *words]).stdout.split()
-
-    out, account = tmp_path / "with spaces", "lab" if accounting else None
-    study = {
-        "functions": [{"name": "margin", "base": "methods:gated"}],
-        "device": "auto",
-        "resources": {"partition": "gpu", "account": account},
-    }
-    gate.close()
-    words = command(out, SEARCH, study)[:-2]
-    process = start([cluster, *words, "--profile", "slurm", "--", *QUICK_POLLING])
+def running_job(cluster, process, tmp_path, until):
     until(lambda: process.poll() is not None or list(tmp_path.glob("waiting-*")))
     assert process.poll() is None, process.stdout.read()
-    (job,) = queue("--states=running", "--format=%i")
-    if ending == "CANCELLED":
-        call([cluster, "scancel", job])
-    else:
-        call([cluster, "scontrol", "update", f"JobId={job}", "TimeLimit=0:01", "EndTime=now+2"])
-    until(lambda: queue("--states=all", f"--jobs={job}", "--format=%T") == [ending])
+    (job,) = cluster.queue("--states=running", "--format=%i")
+    return job
+
+
+@pytest.mark.parametrize("accounting", [False])
+def test_a_pack_survives_a_restart_of_the_controller_and_being_cancelled(
+    tmp_path, cluster, gate, start, until
+):
+    out = tmp_path / "with spaces"
+    functions = ["random", {"name": "margin", "base": "methods:gated"}]
+    gate.close()
+    # With one attempt, the plugin's round of questions fails as soon as one question does.
+    words = ["--slurm-status-attempts=1", "--verbose", "--default-resources", "slurm_partition=gpu"]
+    process = cluster.start_study(start, out, {"functions": functions}, *words)
+    job, log = running_job(cluster, process, tmp_path, until), out / "logs/snakemake.log"
+    cluster.restart_controller(until, lambda: "SLURM query command" in log.read_text())
+    call([cluster.run, "scancel", job])
+    until(lambda: cluster.queue(f"--jobs={job}", "--format=%T") == ["CANCELLED"])
     gate.open()
     assert process.wait(600) == 0, process.stdout.read()
 
-    # The search, the cell, and the cell again. Nothing else went to the cluster.
-    assert sorted(queue("--states=all", "--format=%T")) == sorted(
-        [ending, "COMPLETED", "COMPLETED"]
-    )
-    assert set(queue("--states=all", "--format=%P")) == {"gpu"}
-    assert set(queue("--states=all", "--Format=tres-per-job")) == {"gres:gpu:1"}
-    if accounting:
-        assert set(queue("--states=all", "--format=%a")) == {"lab"}
+    # Both cells in one job, and then what was left of it. Nothing else went to the cluster.
+    assert sorted(cluster.queue("--format=%T")) == ["CANCELLED", "COMPLETED"]
+    assert set(cluster.queue("--format=%P")) == {"gpu"}
+    assert set(cluster.queue("--Format=tres-per-job")) == {"gres:gpu:1"}
+    assert jobs_that_ran(out) == {"digits thesis mcdo margin run 0": [1, 2]}
+    run_here(tmp_path / "local", {"functions": ["random", "margin"]})
+    assert_same_results(out, tmp_path / "local")
+
+
+@pytest.mark.parametrize("accounting", [True])
+def test_a_cell_goes_on_after_its_time_limit_and_a_hopeless_one_is_given_up(
+    tmp_path, cluster, gate, start, until
+):
+    out = tmp_path / "out"
+    study = {
+        "functions": [{"name": "margin", "base": "methods:gated"}, "methods:greedy"],
+        "resources": {"partition": "gpu", "account": "lab", "cells_per_job": 1},
+    }
+    gate.close()
+    process = cluster.start_study(start, out, study, "--slurm-status-command=sacct")
+    until(lambda: process.poll() is not None or cluster.queue("--format=%T").count("FAILED") == 2)
+    job = running_job(cluster, process, tmp_path, until)
+    call([cluster.run, "scontrol", "update", f"JobId={job}", "TimeLimit=0:01", "EndTime=now+2"])
+    until(lambda: cluster.queue(f"--jobs={job}", "--format=%T") == ["TIMEOUT"])
+    gate.open()
+    assert process.wait(600) == 1
+    assert "methods:greedy run 0\n  cause: out of memory" in process.stdout.read()
+
+    assert sorted(cluster.queue("--format=%T")) == ["COMPLETED", "FAILED", "FAILED", "TIMEOUT"]
+    assert set(cluster.queue("--format=%P,%a")) == {"gpu,lab"}
     assert jobs_that_ran(out)["digits thesis mcdo margin run 0"] == [1, 2]
-    run_here(tmp_path / "local", SEARCH)
+    run_here(tmp_path / "local")
     assert_same_results(out, tmp_path / "local")

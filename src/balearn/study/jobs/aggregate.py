@@ -11,7 +11,7 @@ from balearn.base.hardware import versions
 from balearn.base.storage import read_table, write_json, write_table
 from balearn.study.folder import StudyFolder
 from balearn.study.plan.jobs import Entry, Plan
-from balearn.study.status import job_status
+from balearn.study.status import corrections, job_status
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 
@@ -29,6 +29,7 @@ RESULTS = (
     | _columns(_REAL, "seconds_train seconds_evaluate seconds_acquire")
     | _columns(_REAL, "balanced_accuracy aleatoric epistemic validation_loss")
     | _columns(_WHOLE, "epochs streamed")
+    | _columns(_WHOLE, "added_copies added_batch_copies added_junk added_rare added_mislabelled")
 )
 ACQUIRED = _ROUND | _columns(_WHOLE, "index label")
 RELIABILITY = _ROUND | _columns(_WHOLE, "bin count") | _columns(_REAL, "confidence accuracy")
@@ -95,7 +96,7 @@ def aggregate(folder: StudyFolder, plan: Plan) -> None:
         "networks": list(networks.values()),
         "hardware": sorted(hardware),
         "cells": cells,
-        "notices": plan.description["notices"] + failures,
+        "notices": plan.description["notices"] + corrections(plan, statuses) + failures,
     }
     write_json(folder.root / "study.json", plan.description | about | found)
 

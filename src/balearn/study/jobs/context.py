@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,9 +39,11 @@ class JobContext:
         execution = self.execution
         if execution.device != "cpu":
             claim_gpu(self.folder.run_lock.parent, execution.resources.jobs_per_gpu)
-        from balearn.kernels.device import choose_device
+        from balearn.kernels.device import choose_device, tune_process
 
-        _tune_once(execution.threads)
+        if gc.get_freeze_count():  # tuning would exempt the last job's garbage from collection
+            gc.collect()
+        tune_process(execution.threads)
         _seed_global_generators(derive_seed(key_of(self.job.line)))
         return choose_device(execution.device)
 
@@ -76,14 +78,6 @@ class JobContext:
 
     def write(self, rows: list[dict[str, Any]], **metadata: Any) -> None:
         write_table(self.folder.root / self.job.output, rows, self.about() | metadata)
-
-
-@lru_cache(maxsize=1)
-def _tune_once(threads: int) -> None:
-    """Tuning exempts all that is in memory from collection, as a finished job's must not be."""
-    from balearn.kernels.device import tune_process
-
-    tune_process(threads)
 
 
 def _seed_global_generators(seed: int) -> None:

@@ -71,7 +71,7 @@ def run(
         outcome = pipeline.execute(say=_log.warning, show=lambda status: None)
     except (PermissionError, NotADirectoryError) as error:
         raise InputError(str(error)) from error
-    for warning in outcome.status.warnings():
+    for warning in outcome.warnings:
         _log.warning(warning)
     if outcome.code:
         raise StudyFailedError(_failure(outcome, pipeline), outcome.failed)

@@ -44,7 +44,7 @@ class Hooks:
         }
         request = Request(wanted, self._forced(), targets, self._places())
         self.agenda = agenda = Agenda(self.folder, self.plan, request)
-        # Inputs are `ancient`, so Snakemake runs again only what it is told to.
+        # Snakemake goes by what exists, and these files do.
         dag.forcefiles.update(self.prefix + jobs[name].output for name in agenda.redone)
         dag.forcefiles.update(self.prefix + stamps.stamp_of(stage) for stage in agenda.stale)
         if self.executing:

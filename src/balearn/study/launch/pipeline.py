@@ -87,6 +87,10 @@ class Pipeline:
     def awaited(self) -> list[str]:
         return list(map(self.path, self.agenda.awaited()))
 
+    def is_unfinished(self, kind: str, wildcards: Any) -> bool:
+        name = NAMES[kind].format(**wildcards)
+        return not self.workflow.is_main_process or name in self.agenda.unfinished
+
     def is_stale(self, stage: str) -> bool:
         return stage in self.agenda.stale
 

@@ -36,7 +36,8 @@ def discard(folder: StudyFolder, plan: Plan, chosen: Collection[str]) -> None:
     # Dependents first, so that a kill never leaves one beside a new input.
     for job in (job for job in reversed(plan.jobs.values()) if job.id in affected):
         with wait_for_lock(folder.lock(job)):
-            if job.id in afresh and (checkpoints := folder.checkpoints(job)).exists():
-                shutil.rmtree(checkpoints)
+            for store in (folder.checkpoints(job), folder.kept(job)):
+                if job.id in afresh and store.exists():
+                    shutil.rmtree(store)
             for path in [*files[key_of(job.line)], folder.root / job.output]:
                 path.unlink(missing_ok=True)

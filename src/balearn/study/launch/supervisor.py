@@ -22,7 +22,7 @@ from balearn.study.launch.repair import refuse_foreign_files, take_over
 from balearn.study.launch.selection import Names, select, wanted_jobs, with_dependents
 from balearn.study.plan.jobs import Plan
 from balearn.study.plan.stored import to_record
-from balearn.study.status import JobStatus, StudyStatus
+from balearn.study.status import JobStatus, StudyStatus, corrections
 
 
 def study_folder(out: str | os.PathLike[str], study_file: str = "") -> StudyFolder:
@@ -49,6 +49,7 @@ class Outcome:
     code: int  # Snakemake's exit status
     status: StudyStatus
     failed: list[JobStatus]
+    warnings: list[str]
 
 
 class Run:
@@ -75,7 +76,8 @@ class Run:
             code = self._follow(show)
             status = StudyStatus.read(folder, plan)
         failed = [job for job in status.in_state("failed") if job.id in self.wanted]
-        return Outcome(code, status, failed)
+        outdated = [f"warning: {notice}" for notice in corrections(plan, status.jobs)]
+        return Outcome(code, status, failed, status.warnings() + outdated)
 
     def _follow(self, show: Callable[[StudyStatus], None]) -> int:
         log, status = self.folder.root / log_of("snakemake"), None
