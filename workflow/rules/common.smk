@@ -2,6 +2,8 @@
 # date. Its inputs are then `ancient`: touching a file or copying the folder redoes nothing.
 # Outputs are flagged `update`, or Snakemake would delete what an earlier run's job just finished.
 
+from pathlib import Path
+
 
 wildcard_constraints:
     dataset=study.word,
@@ -15,9 +17,9 @@ wildcard_constraints:
     key=study.key,
 
 
-def ancient_unless(remade, paths):
-    """Snakemake passes over a job with ancient inputs, even a forced one, if they are made again."""
-    return paths if remade else ancient(paths)
+def ancient_unless(to_run, paths):
+    """If ancient inputs are made again, Snakemake passes over their job, even a forced one."""
+    return paths if to_run else ancient(paths)
 
 
 def inputs_of(kind):
@@ -28,7 +30,14 @@ def finished_jobs(wildcards):
     return ancient_unless(study.is_stale("aggregate"), study.awaited())
 
 
-def made_by(stage, *files):
-    """These files of a stage, or else its stamp."""
-    paths = [study.path(name) for name in files] or [study.stamp(stage)]
+def results_for(stage, *more):
+    paths = [*map(study.path, RESULT_FILES), *more]
     return lambda wildcards: ancient_unless(study.is_stale(stage), paths)
+
+
+def stamp_of_file(stage):
+    def stamp(wildcards):
+        missing = not Path(study.path(f"{stage}/{wildcards.name}.{wildcards.format}")).exists()
+        return ancient_unless(missing or study.is_stale(stage), study.stamp(stage))
+
+    return stamp

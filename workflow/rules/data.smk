@@ -1,7 +1,4 @@
-# These run where Snakemake does, since compute nodes may have no internet.
-localrules:
-    download,
-    fetch,
+# Downloads run where Snakemake does, since compute nodes may have no internet.
 
 
 rule download:
@@ -15,6 +12,7 @@ rule download:
     benchmark:
         study.benchmark("download")
     retries: 0
+    localrule: True
     conda:
         "../../envs/balearn.yaml"
     params:
@@ -34,6 +32,7 @@ rule fetch:
     benchmark:
         study.benchmark("fetch")
     retries: 0
+    localrule: True
     conda:
         "../../envs/balearn.yaml"
     params:

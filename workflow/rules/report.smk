@@ -1,12 +1,5 @@
 # A stage's stamp lists the files that it wrote: which tables and figures a study has depends on
 # its results.
-localrules:
-    aggregate,
-    tables,
-    table,
-    figures,
-    figure,
-    page,
 
 
 # Its inputs are too many for a command line, so the script finds them in the plan.
@@ -22,6 +15,7 @@ rule aggregate:
     benchmark:
         study.benchmark("aggregate")
     retries: 0
+    localrule: True
     conda:
         "../../envs/balearn.yaml"
     params:
@@ -33,7 +27,7 @@ rule aggregate:
 rule tables:
     """Write every table as CSV, Markdown and LaTeX."""
     input:
-        made_by("aggregate", *RESULT_FILES),
+        results_for("tables"),
     output:
         stamp=study.stamp("tables"),
     log:
@@ -41,6 +35,7 @@ rule tables:
     benchmark:
         study.benchmark("tables")
     retries: 0
+    localrule: True
     conda:
         "../../envs/balearn.yaml"
     params:
@@ -52,7 +47,7 @@ rule tables:
 rule table:
     """One table, by its path. It fails, and lists the study's tables, if there is no such table."""
     input:
-        made_by("tables"),
+        stamp_of_file("tables"),
     output:
         report(update(study.path("tables/{name}.{format}")), category="Tables"),
     log:
@@ -63,6 +58,7 @@ rule table:
         name="[^/]+",
         format="csv|md|tex",
     retries: 0
+    localrule: True
     conda:
         "../../envs/balearn.yaml"
     params:
@@ -74,7 +70,7 @@ rule table:
 rule figures:
     """Draw every figure as PNG and PDF."""
     input:
-        made_by("aggregate", *RESULT_FILES),
+        results_for("figures"),
     output:
         stamp=study.stamp("figures"),
     log:
@@ -82,6 +78,7 @@ rule figures:
     benchmark:
         study.benchmark("figures")
     retries: 0
+    localrule: True
     conda:
         "../../envs/balearn.yaml"
     params:
@@ -93,7 +90,7 @@ rule figures:
 rule figure:
     """One figure, by its path. It fails, and lists the study's figures, if there is no such figure."""
     input:
-        made_by("figures"),
+        stamp_of_file("figures"),
     output:
         report(update(study.path("figures/{name}.{format}")), category="Figures"),
     log:
@@ -104,6 +101,7 @@ rule figure:
         name="[^/]+",
         format="png|pdf",
     retries: 0
+    localrule: True
     conda:
         "../../envs/balearn.yaml"
     params:
@@ -115,9 +113,7 @@ rule figure:
 rule page:
     """Write report.html, one file that holds the verdict, the tables and the figures."""
     input:
-        made_by("aggregate", *RESULT_FILES),
-        made_by("tables"),
-        made_by("figures"),
+        results_for("page", study.stamp("tables"), study.stamp("figures")),
     output:
         report(study.path("report.html"), category="Report"),
         stamp=study.stamp("page"),
@@ -126,6 +122,7 @@ rule page:
     benchmark:
         study.benchmark("page")
     retries: 0
+    localrule: True
     conda:
         "../../envs/balearn.yaml"
     params:

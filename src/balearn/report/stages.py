@@ -14,15 +14,15 @@ _WRITERS = {
 
 def run_stage(stage: str, folder: StudyFolder) -> None:
     """Run a stage on whatever has finished, and leave its stamp."""
-    stamps.remove_stamps(folder, stage)
+    stamps.remove_stamp(folder, stage)
     if stage == "aggregate":
         from balearn.study.jobs.aggregate import aggregate
 
-        state = stamps.state_of(folder, plan := folder.read_plan())
+        state = stamps.state_of_jobs(folder, plan := folder.read_plan())
         aggregate(folder, plan)
         files = list(stamps.RESULT_FILES)
     else:
-        state = stamps.read_stamp(folder, "aggregate")["state"]
+        state = stamps.state_of_results(folder)
         load(_WRITERS[stage])(folder.root)
         written = read_manifest(folder.root / stage).get("files", [])
         files = [stamps.PAGE] if stage == "page" else [f"{stage}/{name}" for name in written]

@@ -28,8 +28,12 @@ def stamp_of(stage: str) -> str:
     return f"work/stamps/{stage}.json"
 
 
-def state_of(folder: StudyFolder, plan: Plan) -> str:
+def state_of_jobs(folder: StudyFolder, plan: Plan) -> str:
     return digest([plan.key, [folder.is_finished(job) for job in plan.jobs.values()]])
+
+
+def state_of_results(folder: StudyFolder) -> str:
+    return digest(read_stamp(folder, "aggregate"))
 
 
 def read_stamp(folder: StudyFolder, stage: str) -> dict[str, Any]:
@@ -39,15 +43,13 @@ def read_stamp(folder: StudyFolder, stage: str) -> dict[str, Any]:
         return {"state": None, "files": {}}
 
 
-def write_stamp(folder: StudyFolder, stage: str, state: str | None, files: Iterable[str]) -> None:
+def write_stamp(folder: StudyFolder, stage: str, state: str, files: Iterable[str]) -> None:
     checksums = {name: _checksum(folder.root / name) for name in files}
     write_json(folder.root / stamp_of(stage), {"state": state, "files": checksums}, durable=False)
 
 
-def remove_stamps(folder: StudyFolder, stage: str = "aggregate") -> None:
-    """Those of a stage and of the stages that follow it."""
-    for each in (stage, *FOLLOWERS[stage]):
-        (folder.root / stamp_of(each)).unlink(missing_ok=True)
+def remove_stamp(folder: StudyFolder, stage: str) -> None:
+    (folder.root / stamp_of(stage)).unlink(missing_ok=True)
 
 
 def changed_files(folder: StudyFolder, stage: str) -> Iterator[Path]:
@@ -58,8 +60,9 @@ def changed_files(folder: StudyFolder, stage: str) -> Iterator[Path]:
 
 
 def stale_stages(folder: StudyFolder, plan: Plan) -> set[str]:
-    now, stale = state_of(folder, plan), set[str]()
+    stale = set[str]()
     for stage in STAGES:
+        now = state_of_jobs(folder, plan) if stage == "aggregate" else state_of_results(folder)
         if read_stamp(folder, stage)["state"] != now or any(changed_files(folder, stage)):
             stale.update([stage, *FOLLOWERS[stage]])
     return stale

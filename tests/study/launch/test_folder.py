@@ -71,3 +71,12 @@ def test_renaming_a_released_folders_files_survives_a_kill_at_every_step(
         assert state(folder) == state(released)
         assert not list(folder.root.glob("work/*/own-*"))
     assert 10 < steps < 99
+
+
+def test_a_job_asks_for_the_memory_that_its_trunk_trains_in(tmp_path):
+    def memory_mb(trunk):
+        plan = plan_of(tmp_path / "out", {"trunk": trunk, "data.image_size": 224})
+        return plan.jobs[plan.cells[0].job].memory_mb
+
+    measured = 6550 * 224**2 * 32 / 2**20  # of SimpleNet's step, at the default batch of 32
+    assert measured < memory_mb("simplenet") - memory_mb("small") < 1.5 * measured

@@ -52,7 +52,7 @@ class Hooks:
                 self.folder.orders.add_pack(pack)
             self._add("onstart", self._on_start)
             self._add("onerror", self._on_error)
-            if imported and not agenda.stale:
+            if imported and "aggregate" not in agenda.stale:
                 self._forget_packs()
         return agenda
 
@@ -115,7 +115,7 @@ class Hooks:
             each.id for job in self.workflow.dag.needrun_jobs() for each in self._jobs_of(job)
         }
         if running:
-            stamps.remove_stamps(self.folder)
+            stamps.remove_stamp(self.folder, "aggregate")
         # Once, and here: a job that is killed or resubmitted then goes on as usual.
         discard(self.folder, self.plan, running & self.agenda.forced)
         executor = self.workflow.scheduler._executor

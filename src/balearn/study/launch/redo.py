@@ -9,7 +9,7 @@ from balearn.study.folder import StudyFolder
 from balearn.study.launch.selection import with_dependents
 from balearn.study.plan.file_names import key_of, split_name
 from balearn.study.plan.jobs import Plan
-from balearn.study.stamps import remove_stamps
+from balearn.study.stamps import remove_stamp
 
 
 def starting_afresh(plan: Plan, chosen: Collection[str]) -> set[str]:
@@ -26,7 +26,7 @@ def discard(folder: StudyFolder, plan: Plan, chosen: Collection[str]) -> None:
     """Discard the chosen jobs, and what was made from them. Call it with the folder claimed."""
     if not chosen:
         return
-    remove_stamps(folder)
+    remove_stamp(folder, "aggregate")
     affected, afresh = with_dependents(plan, chosen), starting_afresh(plan, chosen)
     # The same job under another budget, or another name, is just as stale.
     files = defaultdict(list)

@@ -20,6 +20,10 @@ _FILES = {
     "timing": "work/timing/{}.parquet",
     "pack": "work/packs/{}.json",
 }
+# Peak memory of a training step on a CPU, for each pixel of its batch: measured, plus a fifth.
+# Other trunks are frozen, shrink the image first, or are not known.
+_TRAINING_BYTES = {"digits": 460, "mnist": 880, "simplenet": 7900}
+_LARGEST_BATCH = 128  # that a search or a timing tries
 
 
 def output_of(kind: str, job: str) -> str:
@@ -48,11 +52,21 @@ class JobNamer:
             data = filter(None, [setup.prepared, setup.features])
             fields["inputs"] = (*data, *fields.get("inputs", ()))
         if setup or kind is jobs.FeaturesJob:
-            fields["memory_mb"] = self._memory_mb()
+            fields["memory_mb"] = self._memory_mb(fields)
         output = output_of(kind.model_fields["kind"].default, name)
         return self.made.setdefault(name, kind(id=name, line=line, output=output, **fields))
 
-    def _memory_mb(self) -> int:
+    def _memory_mb(self, fields: dict[str, Any]) -> int:
         images = sum(self.dataset.train_counts) + sum(self.dataset.test_counts)
-        estimate = 3000 + images * math.prod(self.dataset.shape) // 2**20
-        return self.settings.resources.memory_mb or estimate
+        needed = images * math.prod(self.dataset.shape)
+        if (setup := fields.get("setup")) and self.settings.device != "cuda":
+            pixels = math.prod(self.dataset.shape[1:])
+            needed += _TRAINING_BYTES.get(setup.trunk, 0) * pixels * _largest_batch(fields)
+        return self.settings.resources.memory_mb or 3000 + needed // 2**20
+
+
+def _largest_batch(fields: dict[str, Any]) -> int:
+    if "loop" in fields and not fields["searches"]:
+        return int(fields["setup"].hyperparameters["batch_size"])
+    labels = fields["loop"].budget if "loop" in fields else fields.get("size", _LARGEST_BATCH)
+    return min(labels, _LARGEST_BATCH)
