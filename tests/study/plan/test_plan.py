@@ -12,6 +12,7 @@ from balearn.settings import methods
 from balearn.settings.records import Subset
 from balearn.settings.schema import Settings
 from balearn.study.folder import StudyFolder
+from balearn.study.plan.file_names import key_of
 from balearn.study.plan.schedule import nearest_size, search_validation_size
 
 GRID = {"models": ["classical", "mcdo", "bbb"], "functions": ["random", "margin"]}
@@ -25,7 +26,7 @@ def new_jobs(before, after):
         if "size" in entry.names
         else "{model} {function}".format(**entry.names)
         for entry in after.searches + after.cells
-        if entry.job not in before.jobs
+        if key_of(entry.job) not in map(key_of, before.jobs)
     }
 
 
