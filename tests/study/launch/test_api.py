@@ -11,6 +11,7 @@ from studies import call, results, run_here, tiny, with_data
 from balearn import InputError
 from balearn.study.launch.api import StudyFailedError, run
 from balearn.study.launch.callables import as_settings
+from balearn.study.launch.handover import VARIABLE, Handover
 
 SCRIPT = """
 import os, signal
@@ -67,6 +68,12 @@ def test_failed_cells_are_named(tmp_path):
     with pytest.raises(StudyFailedError, match=r"wild margin run 1: .*not finite") as raised:
         run(tiny(), with_data(tmp_path / "out"), models=wild, runs=3, only={"run": [1]})
     assert [job.title for job in raised.value.failed] == ["digits thesis wild margin run 1"]
+
+
+def test_a_job_cannot_start_a_study(tmp_path, monkeypatch):
+    monkeypatch.setenv(VARIABLE, Handover(plan_file=tmp_path, only={}, parent=1).model_dump_json())
+    with pytest.raises(InputError, match="__main__"):
+        run("demo", tmp_path)
 
 
 def test_a_notebooks_function_is_refused(monkeypatch):

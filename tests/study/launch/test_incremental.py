@@ -190,14 +190,16 @@ def test_one_empty_file_makes_its_stage_stale(out, name):
     assert "page" in stale_stages(folder, folder.read_plan())
 
 
-@pytest.mark.parametrize("name", ["report.html", "study.json", "results.parquet", "logs/page.log"])
+@pytest.mark.parametrize(
+    "name", ["report.html", "study.json", "results.parquet", "logs/page.log", "work/plan.json"]
+)
 def test_a_folder_with_a_users_file_in_the_way_is_refused(tmp_path, capsys, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text('{"runs": 1}')
     assert main(["run", "demo", "--out", str(tmp_path)]) == 2
     assert f"would overwrite {tmp_path / name}" in capsys.readouterr().err
     assert (tmp_path / name).read_text() == '{"runs": 1}'
-    assert not (tmp_path / "work").exists()
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_a_users_files_in_a_study_folder_are_kept(out):

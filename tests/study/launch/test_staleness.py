@@ -61,6 +61,7 @@ def test_editing_an_imported_module_changes_the_picks_and_the_report(out, origin
         ("--redo function=plugin:score -- results.parquet", [OWN]),
         ("-- results.parquet --forcerun FILE", [OWN]),
         ("-- results.parquet -R cell", [RANDOM, OWN]),
+        ("--only function=plugin:score -- results.parquet -F", ["prepare digits", OWN]),
         ("-- --forceall", ["prepare digits", RANDOM, OWN]),
     ],
 )
@@ -72,6 +73,7 @@ def test_asking_for_it_recomputes_a_method_that_reads_an_unwatched_file(
     done = run(out, STUDY, words=[file if word == "FILE" else word for word in words.split()])
     assert jobs_that_ran(out) == {job: [0, 1] if "run" in job else [] for job in expected}
     assert set(picks(out)).isdisjoint(picks(original))
+    assert len(list(out.glob("work/cells/*"))) == 2
     # The page follows, or is known to be behind if it was not asked for.
     same_page = (out / "report.html").read_text() == (original / "report.html").read_text()
     assert same_page == ("is from an earlier run" in done.stdout) == (NO_REPORT[1] in words)

@@ -14,6 +14,7 @@ from balearn.base.storage import read_table
 from balearn.base.wording import some_of
 from balearn.settings.reading import merge, read_study
 from balearn.study.launch.callables import as_settings
+from balearn.study.launch.handover import Handover
 from balearn.study.launch.pipeline import plan_study
 from balearn.study.launch.selection import names_in
 from balearn.study.launch.snakemake_process import profile_arguments
@@ -52,6 +53,10 @@ def run(
 
     Raises `InputError` before any work for bad input, and `StudyFailedError` if a job fails.
     """
+    if Handover.received():  # or each job that imports the script would start a study of its own
+        raise InputError(
+            'a job has called balearn.run: put that call under `if __name__ == "__main__":`'
+        )
     _check_types(study=study, out=out, cores=cores, profile=profile)
     if isinstance(study, Mapping):
         file, given, base = "", study, Path.cwd()

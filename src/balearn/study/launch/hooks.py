@@ -17,7 +17,7 @@ from balearn.study.folder import StudyFolder, log_of
 from balearn.study.launch import slurm_guard
 from balearn.study.launch.agenda import Agenda, Request
 from balearn.study.launch.handover import SCRIPTS, Handover
-from balearn.study.launch.redo import discard
+from balearn.study.launch.redo import discard, starting_afresh
 from balearn.study.launch.repair import refuse_foreign_files, take_over
 from balearn.study.launch.retries import limit_retries
 from balearn.study.launch.selection import wanted_jobs
@@ -117,7 +117,7 @@ class Hooks:
         if running:
             stamps.remove_stamp(self.folder, "aggregate")
         # Once, and here: a job that is killed or resubmitted then goes on as usual.
-        discard(self.folder, self.plan, running & self.agenda.forced)
+        discard(self.folder, self.plan, running & starting_afresh(self.plan, self.agenda.forced))
         executor = self.workflow.scheduler._executor
         limit_retries(executor, self.folder, self._jobs_of)
         if not self.workflow.local_exec:

@@ -23,11 +23,15 @@ def starting_afresh(plan: Plan, chosen: Collection[str]) -> set[str]:
 
 
 def discard(folder: StudyFolder, plan: Plan, chosen: Collection[str]) -> None:
-    """Discard the chosen jobs, and what was made from them. Call it with the folder claimed."""
+    """Discard the chosen jobs, and the outputs of the cells that follow a chosen search.
+
+    Call it with the folder claimed.
+    """
     if not chosen:
         return
     remove_stamp(folder, "aggregate")
-    affected, afresh = with_dependents(plan, chosen), starting_afresh(plan, chosen)
+    searches = (name for name in chosen if plan.jobs[name].kind == "search")
+    affected = with_dependents(plan, searches) | set(chosen)
     # The same job under another budget, or another name, is just as stale.
     files = defaultdict(list)
     for path in folder.root.glob("work/*/*"):
@@ -37,7 +41,7 @@ def discard(folder: StudyFolder, plan: Plan, chosen: Collection[str]) -> None:
     for job in (job for job in reversed(plan.jobs.values()) if job.id in affected):
         with wait_for_lock(folder.lock(job)):
             for store in (folder.checkpoints(job), folder.kept(job)):
-                if job.id in afresh and store.exists():
+                if job.id in chosen and store.exists():
                     shutil.rmtree(store)
             for path in [*files[key_of(job.line)], folder.root / job.output]:
                 path.unlink(missing_ok=True)

@@ -15,14 +15,18 @@ from balearn.study.folder import StudyFolder, log_of
 from balearn.study.plan.jobs import CellJob, Plan
 from balearn.study.progress import forget_outcome, read_progress
 
+_PACKS = "work/packs"
 _READERS = {"download": load_prepared, "fetch": read_json, "features": read_arrays}
 
 
 def refuse_foreign_files(folder: StudyFolder) -> None:
     """Before a folder becomes a study's, check that nothing of the user's is in the way."""
-    if folder.plan_file.exists() or folder.run_lock.exists():
+    signs = [folder.run_lock, folder.root / "work/progress"]
+    if any(sign.exists() for sign in signs) or folder.stored_defaults() is not None:
         return
-    if foreign := [*_foreign_results(folder), *_foreign_logs(folder)]:
+    work = [folder.plan_file, folder.defaults_file, folder.orders.folder, folder.root / _PACKS]
+    taken = [path for path in work if path.exists()]
+    if foreign := [*taken, *_foreign_results(folder), *_foreign_logs(folder)]:
         raise InputError(
             f"the study would overwrite {foreign[0]}, which balearn did not write. "
             "Move it, or choose another folder with --out."
@@ -41,7 +45,7 @@ def take_over(folder: StudyFolder, plan: Plan, wanted: Collection[str]) -> Itera
     for job in plan.jobs.values():
         if job.id in wanted and read_progress(folder.progress(job)).get("state") == "failed":
             forget_outcome(folder.progress(job))
-    shutil.rmtree(folder.root / "work/packs", ignore_errors=True)
+    shutil.rmtree(folder.root / _PACKS, ignore_errors=True)
     for pattern in ("logs/**/*-*-*-pack-????????????.*", "work/stamps/*-????????????"):
         for path in folder.root.glob(pattern):  # of earlier packs, and stamps of format 1
             path.unlink()

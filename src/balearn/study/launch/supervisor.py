@@ -17,7 +17,7 @@ from balearn.study import stamps
 from balearn.study.folder import StudyFolder, log_of
 from balearn.study.launch import snakemake_process
 from balearn.study.launch.handover import Handover
-from balearn.study.launch.redo import discard, starting_afresh
+from balearn.study.launch.redo import discard
 from balearn.study.launch.repair import refuse_foreign_files, take_over
 from balearn.study.launch.selection import Names, select, wanted_jobs, with_dependents
 from balearn.study.plan.jobs import Plan
@@ -109,10 +109,8 @@ class Run:
         """A scratch folder of links, laid out as the study's would be once this run had begun."""
         root, jobs = self.folder.root, self.plan.jobs
         gone = {root / jobs[name].output for name in with_dependents(self.plan, self.redo)}
-        gone |= {
-            self.folder.checkpoints(jobs[name]) for name in starting_afresh(self.plan, self.redo)
-        }
-        gone |= {self.folder.progress(jobs[name]) for name in self.redo}
+        for name in self.redo:
+            gone |= {self.folder.checkpoints(jobs[name]), self.folder.progress(jobs[name])}
         links = {wanted: path for path, wanted in self.folder.files_of(self.plan)}
         for name in (*stamps.RESULT_FILES, stamps.PAGE, "tables", "figures", "work/stamps"):
             links[root / name] = root / name
