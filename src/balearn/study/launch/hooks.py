@@ -84,7 +84,7 @@ class Hooks:
         execution, limits = self.plan.execution, self.workflow.global_resources
         places = (self.workflow.resource_settings.cores or 1) // execution.threads
         if execution.device != "cpu" and "gpu" in limits:
-            places = min(places, limits["gpu"])
+            places = min(places, limits["gpu"].value)
         return max(places, 1)
 
     def _add(self, hook: str, ours: Callable[[], None]) -> None:
