@@ -150,3 +150,13 @@ def test_with_nothing_finished_there_is_still_a_report(folder):
     assert "No cell has finished." in text
     assert "6 of 6 cells did not finish" in text
     assert "Only 0 of the 6 learning curves were finished. No difference was tested." in text
+
+
+def test_how_a_dataset_was_read_is_said_once_among_the_conditions(folder):
+    def change(record):
+        record["datasets"][0]["notes"] = ["3 files were left out."]
+        record["notices"].append("mnist: 3 files were left out.")
+
+    text = page_text(folder.simulate(rounds=2).edit_record(change))
+    conditions, _, rest = text.partition('<section id="health">')
+    assert "3 files were left out." in conditions and "3 files" not in rest

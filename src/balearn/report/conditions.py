@@ -81,7 +81,7 @@ def scenario(subject: str, info: Mapping[str, Any]) -> str:
     if (repeat := given.get("repeat", 1)) > 1:
         changes.append(f"each image appears {repeat} times")
     if noise := given.get("pixel_noise"):
-        changes.append(f"pixels have noise of {noise:g}")
+        changes.append(f"pixels get noise of {noise:g} times their deviation")
     if wrong := given.get("label_noise"):
         changes.append(f"{level(wrong)} of the labels are wrong")
     if (imbalance := given.get("imbalance", 1)) > 1:
@@ -90,7 +90,7 @@ def scenario(subject: str, info: Mapping[str, Any]) -> str:
         changes.append(f"{level(junk)} of the pool is junk, whose label is paid for")
     if not changes:
         return ""
-    return f"{subject} is {given['base']} with the same test set, except that {listing(changes)}."
+    return f"{subject} is {given['base']}, except that, outside the test set, {listing(changes)}."
 
 
 def _network(study: Study, grid: Grid) -> str:

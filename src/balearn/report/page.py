@@ -39,6 +39,7 @@ def write_page(folder: Path) -> None:
         datasets=[_dataset(study, name) for name in study.datasets],
         across=across_datasets(study),
         conditions=conditions(study),
+        notices=_notices(study),
         metric=study.metric,
         tests=len(found.gains) + len(found.ranks),
         glossary={kind: terms(study, kind) for kind in ("models", "functions", "recipes")},
@@ -58,9 +59,18 @@ def _dataset(study: Study, name: str) -> dict[str, Any]:
         "name": name,
         "answers": verdict(study, name),
         "purchases": {g.recipe: lines for g in grids if (lines := purchases.summary(study, g))},
+        "notes": study.datasets[name].get("notes") or [],
         "warnings": warnings(study, name),
         "notices": [n for n in data.notices if n not in study.record["notices"]] if data else [],
     }
+
+
+def _notices(study: Study) -> list[str]:
+    """Without the notes on how each dataset was read, which have a heading of their own."""
+    notes = {
+        f"{n}: {note}" for n, info in study.datasets.items() for note in info.get("notes") or []
+    }
+    return [notice for notice in study.record["notices"] if notice not in notes]
 
 
 def _figures(folder: Path) -> Iterator[dict[str, Any]]:
