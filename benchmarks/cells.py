@@ -1,11 +1,14 @@
 """What the pipeline adds to a cell's own computing, and what its checkpoints write."""
 
 import resource
+import statistics
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pandas as pd
 import psutil
@@ -43,17 +46,29 @@ def measure(cells):
         command = [sys.executable, "-m", "balearn", "run", study, "--out", out, "--cores", "2"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         cpu, wall = _children_cpu() - cpu, time.perf_counter() - start
-        computing = pd.read_parquet(out / "results.parquet").filter(like="seconds").sum().sum()
-    return cells, wall, cpu, cpu / cells, computing / cells
+    return wall, cpu
 
 
-def run(sizes=(500, 5000)):
-    """A cell's own computing is timed by the wall clock, so run this on an idle machine."""
-    rows = [
-        [f"{n:,}", f"{wall:.0f}", f"{cpu:.0f}", f"{each:.3f}", f"{own:.3f}"]
-        for n, wall, cpu, each, own in map(measure, sizes)
-    ]
-    header = ["Cells", "Seconds", "Core-seconds", "Core-seconds a cell", "Of which its rounds"]
+def own_computing(cells=40):
+    """A cell's core-seconds in training, evaluating and acquiring, once its process is warm."""
+    with TemporaryDirectory() as scratch, patch("time.perf_counter", time.process_time):
+        folder = StudyFolder(Path(scratch))
+        folder.adopt(plan := plan_study(SHORT_CELLS | {"runs": cells // 2}, folder.root, folder))
+        with redirect_stdout(None):
+            for name in plan.jobs:
+                run_job(folder.root, name)
+        rounds = [pd.read_parquet(folder.root / plan.jobs[cell.job].output) for cell in plan.cells]
+    return statistics.fmean(each.filter(like="seconds").sum().sum() for each in rounds[2:])
+
+
+def run():
+    rows, own = [], own_computing()
+    for cells in (500, 5000):
+        wall, cpu = measure(cells)
+        rows.append(
+            [f"{cells:,}", f"{wall:.0f}", f"{cpu:.0f}", f"{own:.3f}", f"{cpu / cells - own:.3f}"]
+        )
+    header = ["Cells", "Seconds", "Core-seconds", "A cell's own computing", "A cell beyond that"]
     table("Short cells on two cores", header, rows)
 
 
@@ -66,7 +81,8 @@ def _bytes_beside_weights(rounds):
         data, cell = plan.jobs.values()
         run_job(folder.root, data.id)
         before = psutil.Process().io_counters().write_chars
-        run_job(folder.root, cell.id)
+        with (folder.root / "log").open("w") as log, redirect_stdout(log):
+            run_job(folder.root, cell.id)
         written = psutil.Process().io_counters().write_chars - before
         last = max(folder.checkpoints(cell).glob("*.safetensors")).read_bytes()
     return written - rounds * (len(last) - 8 - int.from_bytes(last[:8], "little"))
