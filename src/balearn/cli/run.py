@@ -13,6 +13,7 @@ from balearn.settings.reading import apply_assignments, read_study
 from balearn.study.folder import StudyFolder
 from balearn.study.launch import snakemake_process
 from balearn.study.launch.pipeline import plan_study
+from balearn.study.launch.preview import preview
 from balearn.study.launch.selection import names_in
 from balearn.study.launch.supervisor import Outcome, Run, check_device, log_endings, study_folder
 from balearn.study.stamps import PAGE, stale_stages
@@ -55,14 +56,14 @@ def run(options: Namespace) -> int:
 def _view(study: Run) -> int:
     if os.access(study.folder.root, os.W_OK):  # which has Snakemake's records of earlier runs
         return 2 if study.ask(study.folder) else 0
-    with study.preview() as folder:
+    with preview(study.folder, study.plan, study.redo) as folder:
         return 2 if study.ask(folder) else 0
 
 
 def _dry_run(study: Run, cores: int | None) -> int:
     from balearn.cli.estimate import print_estimate
 
-    with study.preview() as folder:
+    with preview(study.folder, study.plan, study.redo) as folder:
         if study.ask(folder, ["--dry-run", "--quiet", "rules", "host"]):
             return 2
         print_estimate(folder, study.plan, study.wanted, cores)

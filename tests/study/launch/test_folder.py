@@ -7,6 +7,7 @@ from studies import ROOT, SEARCH, plan_of
 
 from balearn.settings.reading import read_study
 from balearn.study.folder import StudyFolder
+from balearn.study.launch.environment import job_variables
 from balearn.study.launch.pipeline import plan_study
 from balearn.study.plan.file_names import split_name
 from balearn.study.status import StudyStatus
@@ -80,3 +81,10 @@ def test_a_job_asks_for_the_memory_that_its_trunk_trains_in(tmp_path):
 
     measured = 6550 * 224**2 * 32 / 2**20  # of SimpleNet's step, at the default batch of 32
     assert measured < memory_mb("simplenet") - memory_mb("small") < 1.5 * measured
+
+
+def test_a_user_with_no_name_is_given_one(tmp_path, monkeypatch):
+    for name in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("os.getuid", lambda: 54321)
+    assert job_variables(tmp_path)["USER"] == "54321"

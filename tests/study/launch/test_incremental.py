@@ -29,6 +29,7 @@ from balearn.report.stages import write_report
 from balearn.study.folder import StudyFolder
 from balearn.study.jobs.aggregate import aggregate
 from balearn.study.jobs.runner import run_job
+from balearn.study.launch.preview import preview
 from balearn.study.launch.redo import discard
 from balearn.study.launch.repair import take_over
 from balearn.study.launch.selection import select
@@ -129,6 +130,14 @@ def test_a_dry_run_of_a_redo_discards_and_adopts_nothing(out):
     assert "digraph" in call([*command(out, SEARCH, renamed), "--", "--dag"]).stdout
     changed = [path for path, date in before.items() if path.stat().st_mtime_ns != date]
     assert changed in ([], [out])  # Snakemake's own folder is new
+
+
+def test_a_preview_can_be_written_to_without_touching_the_study(out):
+    plan = (folder := StudyFolder(out)).read_plan()
+    with preview(folder, plan, redo=()) as scratch:
+        assert not stale_stages(scratch, plan)
+        outputs = [*(job.output for job in plan.jobs.values()), "report.html"]
+        assert not any((scratch.root / name).resolve().is_relative_to(out) for name in outputs)
 
 
 def test_a_raised_budget_counts_the_rounds_already_done(out):

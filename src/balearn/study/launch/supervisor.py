@@ -3,8 +3,8 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from balearn.study.launch import snakemake_process
 from balearn.study.launch.handover import Handover
 from balearn.study.launch.redo import discard
 from balearn.study.launch.repair import refuse_foreign_files, take_over
-from balearn.study.launch.selection import Names, select, wanted_jobs, with_dependents
+from balearn.study.launch.selection import Names, select, wanted_jobs
 from balearn.study.plan.jobs import Plan
 from balearn.study.plan.stored import to_record
 from balearn.study.status import JobStatus, StudyStatus, corrections
@@ -82,15 +82,17 @@ class Run:
     def _follow(self, show: Callable[[StudyStatus], None]) -> int:
         log, status = self.folder.root / log_of("snakemake"), None
         log.parent.mkdir(exist_ok=True)
+        jobs = {name: job for name, job in self.plan.jobs.items() if name in self.wanted}
+        shown = self.plan.model_copy(update={"jobs": jobs})
         with log.open("wb") as file:
             process = snakemake_process.start(
                 self.folder.root, self._handover(self.folder.plan_file), self.arguments, file
             )
         try:
             while process.poll() is None:
-                show(status := StudyStatus.read(self.folder, self.plan, status))
+                show(status := StudyStatus.read(self.folder, shown, status))
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(timeout=1 + len(self.plan.jobs) / 250)
+                    process.wait(timeout=1 + len(jobs) / 250)
         except BaseException as error:
             # Ctrl-C reaches the whole process group.
             snakemake_process.stop(process, already_told=type(error) is KeyboardInterrupt)
@@ -103,24 +105,6 @@ class Run:
             write_json(plan_file := Path(scratch, "plan.json"), to_record(self.plan), durable=False)
             arguments = [*self.arguments, *more]
             return snakemake_process.start(folder.root, self._handover(plan_file), arguments).wait()
-
-    @contextmanager
-    def preview(self) -> Iterator[StudyFolder]:
-        """A scratch folder of links, laid out as the study's would be once this run had begun."""
-        root, jobs = self.folder.root, self.plan.jobs
-        gone = {root / jobs[name].output for name in with_dependents(self.plan, self.redo)}
-        for name in self.redo:
-            gone |= {self.folder.checkpoints(jobs[name]), self.folder.progress(jobs[name])}
-        links = {wanted: path for path, wanted in self.folder.files_of(self.plan)}
-        for name in (*stamps.RESULT_FILES, stamps.PAGE, "tables", "figures", "work/stamps"):
-            links[root / name] = root / name
-        with tempfile.TemporaryDirectory() as scratch:
-            for wanted, path in links.items():
-                if wanted not in gone and path.exists():
-                    link = scratch / wanted.relative_to(root)
-                    link.parent.mkdir(parents=True, exist_ok=True)
-                    link.symlink_to(path)
-            yield StudyFolder(Path(scratch))
 
     def _handover(self, plan_file: Path) -> Handover:
         return Handover(plan_file=plan_file, only=self.only, parent=os.getpid())
