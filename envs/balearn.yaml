@@ -3,6 +3,7 @@ channels:
   - conda-forge
 dependencies:
   - python >=3.11,<3.14
+  - imagecodecs >=2025.3.30
   - jinja2 >=3.1
   - matplotlib-base >=3.9
   - numpy >=2
@@ -16,6 +17,7 @@ dependencies:
   - safetensors >=0.4
   - scikit-learn >=1.5
   - scipy >=1.13
+  - tifffile >=2025.5.10
   - timm >=1.0.20
   - torchvision >=0.26
   - transformers >=5
@@ -23,3 +25,4 @@ dependencies:
   - pip:
       - chardet>=7.8
       - hyperopt>=0.3 # conda-forge's is older, and fails to import with current setuptools
+      - pi-heif>=1.4

@@ -69,7 +69,7 @@ def test_layouts(make_images, tmp_path, folders, classes, train, test):
 
 def test_splits_by_other_names_get_a_notice(make_images, load):
     make_images(names("learn/a", "learn/b", "check/a", "check/b"))
-    assert "name them train and test" in load("photos")[1].notices[0]
+    assert "name them train and test" in load("photos")[0].notes[1]
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_unreadable_images_and_copies_are_reported(make_images, load):
     shutil.copy(root / "train/cat/1.png", root / "train/dog/twin.png")
     info, data = load("photos")
     assert info.train_counts == tuple(np.bincount(data.train_labels)) == (5, 6)
-    skipped, leaked, conflicting = data.notices
+    skipped, (leaked, conflicting) = " ".join(info.notes), data.notices
     assert "empty.jpg (the file is empty)" in skipped and "page.jpg (not in a" in skipped
     assert "test/cat/copy.bmp = train/cat/0.png" in leaked
     assert "train/dog/twin.png = train/cat/1.png" in conflicting
@@ -269,7 +269,6 @@ def test_a_grey_npz_without_a_test_split_is_cached_and_watched(tmp_path, load, m
         ({"x_train": X, "y_train": Y.astype(object)}, "never unpickled"),
         ({"x_train": X, "y_train": Y / 2}, r"y_train\[1\] is 0.5"),
         ({"x_train": X, "y_train": np.ones((20, 3))}, "exactly one label"),
-        ({"x_train": X.reshape(20, -1), "y_train": Y}, r"shape \(20, 90\)"),
         ({"x_train": X * np.nan, "y_train": Y}, r"x_train\[0\] holds NaN"),
         ({"x_train": X / 255, "y_train": Y, "x_test": X, "y_test": Y}, "same scale"),
     ],

@@ -16,6 +16,8 @@ from balearn.learner.sources import files
 
 QUICK = {"frugal": {"effort": 4, "pool_sample": 100}}
 FLAGS = ["--set", "frugal.effort=4", "--set", "frugal.pool_sample=100", "--set", "threads=1"]
+# For tests of what is read and written, in which nothing need be learnt.
+HASTY = {"frugal": {"effort": 0.2, "pool_sample": 20}}
 NAMES = {0: "007", 1: "NA", 2: "=1+1", 3: "<b>é"}
 
 
@@ -94,17 +96,17 @@ def test_nothing_labelled_skipped_or_copied_is_suggested(photos):
     shutil.copy(folder / names[50], folder / "more/unlabelled.png")
     Image.open(folder / names[8]).convert("RGB").save(folder / "more/skipped.bmp")
     labels = first(truth, 8) | {names[8]: "Skip", names[9]: ""}
-    batch = balearn.suggest(folder, labels, n=1000, **QUICK)
+    batch = balearn.suggest(folder, labels, n=1000, **HASTY)
     assert sorted(batch.table.path) == sorted(names[9:])
     assert batch.counts == dict.fromkeys(NAMES.values(), 2)
-    assert balearn.suggest(folder, truth, **QUICK).table.empty
+    assert balearn.suggest(folder, truth, **HASTY).table.empty
 
 
 def test_the_order_of_the_labels_and_the_cache_change_nothing(photos, monkeypatch):
     folder, labels = photos[0], first(photos[1], 20)
-    cold = balearn.suggest(folder, labels, **QUICK)
+    cold = balearn.suggest(folder, labels, **HASTY)
     monkeypatch.setattr(files, "decode", None)  # a warm cache decodes nothing
-    warm = balearn.suggest(folder, dict(reversed(labels.items())), **QUICK)
+    warm = balearn.suggest(folder, dict(reversed(labels.items())), **HASTY)
     pd.testing.assert_frame_equal(warm.table, cold.table)
     assert warm.changed == cold.changed
 
@@ -131,7 +133,7 @@ def test_a_wrong_label_is_the_most_doubted(photos):
 def test_labels_are_never_overwritten(photos, tmp_path):
     folder, truth = photos
     out = tmp_path / "next.csv"
-    balearn.suggest(folder, first(truth, 8), out=out, **QUICK)
+    balearn.suggest(folder, first(truth, 8), out=out, **HASTY)
     shutil.rmtree(tmp_path / "cache")  # its page still shows that nobody touched it
     balearn.suggest(folder, out=out, n=12)
     (link := tmp_path / "link.csv").symlink_to(out)
@@ -146,7 +148,7 @@ def test_labels_are_never_overwritten(photos, tmp_path):
 
     predictions = tmp_path / "predictions.csv"
     for _ in range(2):  # its own untouched output may be written again
-        balearn.predict(folder, out, predictions, **QUICK)
+        balearn.predict(folder, out, predictions, **HASTY)
     (tmp_path / "mine.html").write_text("<p>My page")
     with pytest.raises(balearn.InputError, match="not a page of ours"):
         balearn.suggest(folder, out=tmp_path / "mine.csv")
@@ -171,7 +173,7 @@ def test_a_filled_in_table_can_be_passed_back(photos):
     table = balearn.suggest(folder, n=12).table
     table["label"] = table.path.map(truth)
     for labels in (table, table.set_index("path").label):
-        assert balearn.suggest(folder, labels, **QUICK).counts == dict(table.label.value_counts())
+        assert balearn.suggest(folder, labels, **HASTY).counts == dict(table.label.value_counts())
 
 
 @pytest.mark.gpu
@@ -238,3 +240,10 @@ def test_there_must_be_images_and_for_predicting_two_classes(photos, tmp_path):
     (tmp_path / "empty").mkdir()
     done = call([*BALEARN, "suggest", str(tmp_path / "empty")], expect=2, cwd=tmp_path)
     assert "holds no readable image" in done.stderr
+
+
+def test_whole_numbers_with_gaps_and_unread_formats(photos):
+    folder, names = photos[0], list(photos[1])
+    (folder / "IMG_1.DNG").touch()
+    batch = balearn.suggest(folder, pd.DataFrame({"path": names[:2], "label": [1, None]}))
+    assert batch.counts == {"1": 1} and "(1 DNG): IMG_1.DNG" in " ".join(batch.notes)

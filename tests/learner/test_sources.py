@@ -104,3 +104,16 @@ def test_more_than_memory_holds_is_refused(digits, monkeypatch):
     monkeypatch.setattr(source, "usable_memory_mb", lambda: 0)
     with pytest.raises(InputError, match="x needs 0 MB as 240 inputs"):
         Learner(list(digits[0]))
+
+
+def test_a_folders_scale_is_saved_and_reaches_new_files(digits, tmp_path):
+    x, y = digits[0][:30].astype(np.uint16) * 5 + 300, digits[1]
+    with pytest.warns(UserWarning, match="300 is black"):
+        learner = Learner(folder_of(x, tmp_path / "images"), **RIDGE).teach(range(8), y[:8])
+    learner.save(tmp_path / "model")
+    dim = (x[:3] - 300) // 4 + 300  # which a scale of their own would brighten
+    found = balearn.load(tmp_path / "model", **RIDGE).predict_proba(
+        folder_of(dim, tmp_path / "new")
+    )
+    assert (found == learner.predict_proba(dim)).all()
+    assert not np.allclose(found, learner.predict_proba(x[:3]), atol=0.02)

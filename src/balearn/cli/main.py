@@ -29,6 +29,14 @@ def _add_settings(command: ArgumentParser, example: str) -> None:
         metavar="KEY=VALUE",
         help=f"change a setting, such as {example}; the value is YAML",
     )
+    command.add_argument(
+        "--encoding",
+        action="append",
+        dest="set",
+        type="data.encoding={!r}".format,
+        metavar="NAME",
+        help="of the tables of labels, such as cp1252; default: detect it",
+    )
 
 
 def make_parser() -> ArgumentParser:
@@ -64,6 +72,10 @@ def make_parser() -> ArgumentParser:
     report = add("report", "draw the report again, from whatever has finished")
     report.add_argument("folder", metavar="DIR")
 
+    inspect = add("inspect", "say how a dataset or a folder of images is read, and train nothing")
+    inspect.add_argument("path", metavar="PATH", help="a folder, a table of labels or an .npz")
+    _add_settings(inspect, "data.image_size=32")
+
     suggest = add("suggest", "choose which of your images to label next")
     suggest.add_argument("-n", type=_positive, default=20, help="how many; default: 20")
     predict = add("predict", "label every image, from the labels so far")
@@ -74,7 +86,7 @@ def make_parser() -> ArgumentParser:
             action="append",
             required=command is predict,
             metavar="FILE",
-            help="a CSV or .xlsx of paths and labels; may be repeated",
+            help="a table or export of paths and labels; may be repeated",
         )
         command.add_argument("--out", default=out, metavar="FILE", help=f"default: {out}")
         _add_settings(command, "trunk=small")

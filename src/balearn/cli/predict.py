@@ -3,15 +3,16 @@
 from argparse import Namespace
 
 import balearn
-from balearn.base.wording import counted, printable
-from balearn.cli.suggest import checked_settings
+from balearn.base.wording import counted
+from balearn.cli.suggest import NotePrinter, checked_settings
 
 _DOUBTS_SHOWN = 10
 
 
 def predict(options: Namespace) -> int:
     settings = checked_settings(options)
-    found = balearn.predict(options.images, options.labels, options.out, **settings)
+    with NotePrinter() as printer:
+        found = balearn.predict(options.images, options.labels, options.out, **settings)
     lines = list(found.notes)
     if len(found.doubts):
         lines.append("The given labels that the model most doubts:")
@@ -22,6 +23,6 @@ def predict(options: Namespace) -> int:
         ]
         if (more := len(found.doubts) - _DOUBTS_SHOWN) > 0:
             lines.append(f"  and {more:,} more")
-    print(printable("\n".join(lines)))
+    printer.print(lines)
     print(f"Wrote {counted(len(found.table), 'prediction')} to {options.out}.")
     return 0

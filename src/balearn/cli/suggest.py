@@ -1,8 +1,10 @@
 """`balearn suggest`: which images to label next."""
 
+import logging
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import balearn
 from balearn.base.hardware import usable_cores
@@ -21,10 +23,34 @@ def checked_settings(options: Namespace) -> dict[str, Any]:
     return given
 
 
+class NotePrinter(logging.Handler):
+    """Prints what was understood as soon as it is known, which is before any training."""
+
+    def __enter__(self) -> Self:
+        self.printed: set[str] = set()
+        self.log = logging.getLogger("balearn.labelling")
+        self.log.setLevel(logging.INFO)
+        self.log.addHandler(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.log.removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.print([record.getMessage()])
+
+    def print(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            if note not in self.printed:
+                self.printed.add(note)
+                print(printable(note), flush=True)
+
+
 def suggest(options: Namespace) -> int:
     settings = checked_settings(options)
-    batch = balearn.suggest(options.images, options.labels, options.n, options.out, **settings)
-    print(printable("\n".join(batch.notes)))
+    with NotePrinter() as printer:
+        batch = balearn.suggest(options.images, options.labels, options.n, options.out, **settings)
+    printer.print(batch.notes)
     page = Path(options.out).with_suffix(".html")
     print(
         f"Wrote {counted(len(batch.table), 'image')} to label in {options.out}. See them in {page}."

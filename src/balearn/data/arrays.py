@@ -8,11 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from balearn.base.errors import InputError
+from balearn.base.wording import counted, some_of
 from balearn.data.collection import Collection, Item, arrange
-from balearn.data.images.decoding import is_grey_array, resize, to_uint8, value_range
+from balearn.data.images.decoding import resize
 from balearn.data.images.files import composed
+from balearn.data.images.levels import to_uint8, value_range
+from balearn.data.images.looks import is_grey_array
+from balearn.data.images.transparency import has_fourth_band, is_light_drawing
 
 MAX_ARRAY_BYTES = 2**35  # once unpacked
 
@@ -28,6 +33,11 @@ _NAMES = {
     "test": [("x_test", "y_test"), ("test_images", "test_labels")],
 }
 _CHANNELS = (1, 3, 4)
+_SENTENCES = {
+    "band": "The fourth channel of {} does not look like transparency, and was dropped",
+    "on black": "Laid {} on black, being white on a transparent ground",
+    "blank": "{} came out blank, in one flat colour",
+}
 Named = tuple[str, np.ndarray, str, np.ndarray]  # a split's images and labels, with their names
 
 
@@ -37,7 +47,7 @@ def from_npz(path: Path) -> Collection:
         return _from_features(path, arrays)
     pixels: dict[str, np.ndarray] = {}
     items: list[Item] = []
-    notices: list[str] = []
+    notices = _about_splits(arrays)
     sizes: Counter[tuple[int, int]] = Counter()
     scale = None
     for split, (x_name, x, y_name, y) in arrays.items():
@@ -62,11 +72,29 @@ def from_npz(path: Path) -> Collection:
         return resize(pixels[name], shape)
 
     grey = all(map(is_grey_array, pixels.values()))
-    return Collection(*arrange(path, items, notices), sizes, grey, notices, read)
+    arranged, reading = arrange(path, items, notices), _note_pixels(pixels, notices)
+    return Collection(*arranged, sizes, grey, notices, read, reading=reading)
+
+
+def _note_pixels(pixels: dict[str, np.ndarray], notices: list[str]) -> list[str]:
+    """Returns the ways of reading that balearn 0.1.0 did not have, where they apply."""
+    found: dict[str, list[str]] = {"band": [], "on black": [], "blank": []}
+    for name, image in pixels.items():
+        if has_fourth_band(image):
+            found["band"].append(name)
+        elif image.shape[2] == 4 and is_light_drawing(Image.fromarray(image)):
+            found["on black"].append(name)
+        elif (image == image[0, 0]).all():
+            found["blank"].append(name)
+    for kind, names in found.items():
+        if names:
+            sentence = _SENTENCES[kind].format(counted(len(names), "image"))
+            notices.append(f"{sentence}: {some_of(names, 5)}.")
+    return [kind for kind in ("band", "on black") if found[kind]]
 
 
 def _from_features(path: Path, arrays: dict[str, Named]) -> Collection:
-    rows, items, notices = {}, [], list[str]()
+    rows, items, notices = {}, [], _about_splits(arrays)
     width = arrays["train"][1].shape[1]
     for split, (x_name, x, y_name, y) in arrays.items():
         if x.dtype.kind not in "buif" or x.shape[1:] != (width,) or x.size == 0:
@@ -81,6 +109,11 @@ def _from_features(path: Path, arrays: dict[str, Named]) -> Collection:
             items.append(Item(name, label, split, content))
     arranged = arrange(path, items, notices)
     return Collection(*arranged, Counter(), True, notices, lambda name, _: rows[name], width)
+
+
+def _about_splits(arrays: dict[str, Named]) -> list[str]:
+    named = [f"{x_name} is {split}" for split, (x_name, *_) in arrays.items()]
+    return [f"The split comes from the arrays: {some_of(named)}."] if named[1:] else []
 
 
 def _labels_of(path: Path, x_name: str, x: np.ndarray, y_name: str, y: np.ndarray) -> list[str]:

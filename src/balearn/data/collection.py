@@ -18,17 +18,12 @@ from balearn.data.images.files import composed
 
 TEST_FRACTION = 0.2
 MAX_CLASSES = 50_000
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 
 
 class Item(NamedTuple):
     name: str  # a relative path, or a position in an array
     label: str
-    split: str  # a value of SPLIT_NAMES
+    split: str  # train, validation or test
     content: str  # a hash, equal for copies
 
 
@@ -42,6 +37,7 @@ class Summary(NamedTuple):
     grey: bool
     contents: str
     width: int = 0  # of the features, if they are not images
+    notices: Sequence[str] = ()
 
     def fingerprint(self, shape: Sequence[int]) -> str:
         return digest([self.contents, shape])
@@ -57,6 +53,7 @@ class Collection:
     notices: list[str]
     read: Callable[[str, Any], np.ndarray]  # an item's pixels, by its name and their shape
     width: int = 0  # of the features, if they are not images
+    reading: Sequence[Any] = ()  # what the pixels depend on, besides the items
 
     def summary(self) -> Summary:
         # Names count, because an index in the results stands for one. Where they all lie does not.
@@ -72,8 +69,9 @@ class Collection:
             test_counts=self._counts(self.test),
             sizes=sorted((*size, count) for size, count in self.sizes.items()),
             grey=self.grey,
-            contents=digest(contents, 32),
+            contents=digest([*contents, *self.reading], 32),
             width=self.width,
+            notices=self.notices,
         )
 
     def _counts(self, items: Iterable[Item]) -> list[int]:
@@ -140,8 +138,12 @@ def _check_classes(source: Path, classes: Sequence[str], notices: Sequence[str])
     if len(classes) < 2:
         found = f"only the class {classes[0]!r}" if classes else "no labelled image"
         raise InputError(" ".join([f"{source} has {found}; two classes are needed.", *notices]))
-    if len(classes) > MAX_CLASSES:
-        raise InputError(f"{source} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
+    check_class_count(source, len(classes))
+
+
+def check_class_count(source: Path, count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(f"{source} has {count:,} classes; the limit is {MAX_CLASSES:,}")
 
 
 def natural_order(label: str) -> tuple[list[tuple[str, float]], str]:

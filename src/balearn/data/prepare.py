@@ -13,10 +13,11 @@ from balearn.base.errors import InputError
 from balearn.base.storage import atomic_path
 from balearn.base.wording import counted, printable, some_of
 from balearn.data.collection import Item
-from balearn.data.folders import skipped_notice
-from balearn.data.images.decoding import UnreadableImageError, resize
+from balearn.data.images.decoding import resize
+from balearn.data.images.opening import UnreachableImageError, UnreadableImageError
 from balearn.data.moments import ChannelLevels, Moments, feature_moments
 from balearn.data.prepared import Writer, load_prepared
+from balearn.data.scan import skipped_notice
 from balearn.data.scenarios import write_scenario
 from balearn.data.sources import collect, is_npz
 from balearn.settings.datasets import BUILT_IN, DatasetInfo
@@ -40,10 +41,10 @@ def prepare(info: DatasetInfo, path: Path) -> None:
             write_scenario(path, load_prepared(plain), scenario)
         return
     if info.source in BUILT_IN:
-        _write(path, info, *_built_in(info), notices=[], skipped=[], keep_paths=False)
+        _write(path, info, *_built_in(info), skipped=[], keep_paths=False)
         return
     source = Path(info.source)
-    collection = collect(source)
+    collection = collect(source, info.encoding)
     if collection.summary().fingerprint(info.shape) != info.fingerprint:
         raise InputError(f"{source} changed after the study was planned: run the study again")
     positions = {label: position for position, label in enumerate(info.classes)}
@@ -53,13 +54,17 @@ def prepare(info: DatasetInfo, path: Path) -> None:
         for item in items:
             try:
                 pixels = collection.read(item.name, info.shape)
+            except UnreachableImageError as error:  # skipping it would outlast the cause
+                raise InputError(
+                    f"{error}. It was there when the study was planned: run the study again"
+                ) from error
             except UnreadableImageError as error:
                 skipped.append(f"{item.name} ({error.reason})")
             else:
                 yield _Example(printable(item.name), positions[item.label], pixels)
 
     train, test = examples(collection.train), examples(collection.test)
-    _write(path, info, train, test, collection.notices, skipped, keep_paths=not is_npz(source))
+    _write(path, info, train, test, skipped, keep_paths=not is_npz(source))
 
 
 def _built_in(info: DatasetInfo) -> tuple[Iterator[_Example], Iterator[_Example]]:
@@ -109,7 +114,6 @@ def _write(
     info: DatasetInfo,
     train_examples: Iterable[_Example],
     test_examples: Iterable[_Example],
-    notices: list[str],
     skipped: list[str],
     *,
     keep_paths: bool,
@@ -127,13 +131,19 @@ def _write(
             writer.add(f"{split}_labels", "I64", (), [np.array(tally.labels)])
             if not tally.labels:
                 raise InputError(f"{info.source} has no {split} images. {skipped_notice(skipped)}")
+        if emptied := sorted(set(range(len(info.classes))) - set(train.labels)):
+            names = some_of([repr(info.classes[label]) for label in emptied])
+            raise InputError(
+                f"{info.source}: classes with no readable training image: {names}. "
+                + skipped_notice(skipped)
+            )
         mean, std = train.moments()
         late = [skipped_notice(skipped)] if skipped else []
         writer.finish(
             {
                 "mean": mean,
                 "std": std,
-                "notices": [*notices, *late, *_copies(train, test)],
+                "notices": [*late, *_copies(train, test)],
                 "train_paths": train.names if keep_paths else [],
             }
         )

@@ -12,18 +12,24 @@ from balearn.data import defaults
 from balearn.data.arrays import from_npz
 from balearn.data.collection import Collection, Summary
 from balearn.data.folders import from_folder
-from balearn.data.images.files import FileFacts
+from balearn.data.images.facts import FileFacts
+from balearn.data.labels.sheets import TABLE_SUFFIXES
+from balearn.data.summary import about_classes, about_shape
 from balearn.data.tables import from_table
 from balearn.settings.datasets import BUILT_IN, DatasetInfo
 from balearn.settings.methods import NO_TRUNK
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
-_NPZ_SUMMARY = "summary 1"  # count up when a change in the code would give another summary
+_NPZ_SUMMARY = "summary 2"  # count up when a change in the code would give another summary
 
 
 def describe(
-    entry: str, base: Path, *, image_size: int | None = None, max_side: int = 64
+    entry: str,
+    base: Path,
+    *,
+    image_size: int | None = None,
+    max_side: int = 64,
+    encoding: str | None = None,
 ) -> DatasetInfo:
     """Describe a built-in dataset, or the folder, table or .npz at a path relative to `base`.
 
@@ -32,13 +38,13 @@ def describe(
     if entry in BUILT_IN:
         return _describe_built_in(entry, image_size, max_side)
     path = _locate(entry, base)
-    summary = _summarise(path)
+    summary = _summarise(path, encoding)
     sizes = Counter({(height, width): count for height, width, count in summary.sizes})
     shape: tuple[int, ...] = (summary.width,)
     if not summary.width:
         shape = (1 if summary.grey else 3, *defaults.stored_size(sizes, image_size, max_side))
     initial, validation = defaults.split_sizes(summary.train_counts)
-    return DatasetInfo(
+    info = DatasetInfo(
         name=printable(path.name if path.is_dir() else path.stem),
         source=str(path),
         fingerprint=summary.fingerprint(shape),
@@ -51,27 +57,33 @@ def describe(
         initial=initial,
         validation=validation,
         thresholds=defaults.thresholds(summary.test_counts),
+        contents=summary.contents,
+        encoding=encoding,
     )
+    notes = (about_classes(info), *summary.notices, about_shape(shape, sizes))
+    return info.model_copy(update={"notes": tuple(map(printable, notes))})
 
 
-def collect(path: Path) -> Collection:
+def collect(path: Path, encoding: str | None = None) -> Collection:
     if path.is_dir():
         return from_folder(path)
     if is_npz(path):
         return from_npz(path)
-    if path.suffix.lower() in _TABLE_SUFFIXES:
-        return from_table(path)
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return from_table(path, encoding)
     advice = "; unpack it first" if path.suffix.lower() in _ARCHIVE_SUFFIXES else ""
-    raise InputError(f"the dataset {path} must be a folder, or a CSV, .xlsx or .npz file{advice}")
+    raise InputError(
+        f"the dataset {path} must be a folder, or a CSV, .xlsx, JSON, XML or .npz file{advice}"
+    )
 
 
 def is_npz(path: Path) -> bool:
     return path.suffix.lower() == ".npz" and not path.is_dir()
 
 
-def _summarise(path: Path) -> Summary:
+def _summarise(path: Path, encoding: str | None) -> Summary:
     if not is_npz(path):
-        return collect(path).summary()
+        return collect(path, encoding).summary()
     with FileFacts(path.parent) as facts:  # so that the arrays are not loaded on every run
         return Summary(*facts.remember(path.name, _NPZ_SUMMARY, lambda _: collect(path).summary()))
 

@@ -1,6 +1,7 @@
 """`balearn.suggest` and `balearn.predict`."""
 
 import csv
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from balearn.base.errors import InputError
-from balearn.data.images.files import list_images
+from balearn.data.images.files import list_folder
 from balearn.data.labels.reading import Labels, read_labels
 from balearn.data.labels.spreadsheet import guard
 from balearn.labelling import notes, outputs
@@ -20,8 +21,10 @@ from balearn.labelling.checks import cross_validate, fit_with_trend
 from balearn.labelling.options import labelling_options
 from balearn.labelling.session import Session
 from balearn.learner.options import Options
+from balearn.learner.sources.files import FileSource
 
 MAX_BATCH = 10_000
+UNDERSTOOD = logging.getLogger("balearn.labelling")  # hears the first notes before any training
 Place = str | os.PathLike[str]
 GivenLabels: TypeAlias = (
     Place | Iterable[Place] | Mapping[str, str] | pd.Series | pd.DataFrame | None
@@ -64,7 +67,7 @@ def suggest(
     if (target := None if out is None else Path(out).expanduser()) is not None:
         outputs.check_table(target, files)
         outputs.check_page(target.with_suffix(".html"))
-    session, said = _open(folder, *_read(folder, labels, files), options)
+    session, said = _open(*_read(folder, labels, files, options), options)
     learner, trend = session.learner(), None
     columns: dict[str, Any] = {"guess": "", "confidence": float("nan")}
     if len(session.unlabelled) == 0:
@@ -85,7 +88,8 @@ def suggest(
     table = pd.DataFrame({"path": paths, "label": ""} | columns)
     if target is not None:
         receipt = outputs.write_table(target, table, files)
-        outputs.write_page(target.with_suffix(".html"), folder, table, said, target, receipt)
+        scale = session.pool.preparation.scale
+        outputs.write_page(target, folder, scale, table, said, receipt)
     changed = trend.changed if trend else None
     return Batch(table, dict(session.counts), changed, session.pool.unreadable, said)
 
@@ -97,9 +101,9 @@ def predict(
     folder, options, files = Path(images).expanduser(), labelling_options(settings), _files(labels)
     if (target := None if out is None else Path(out).expanduser()) is not None:
         outputs.check_table(target, files)
-    names, given = _read(folder, labels, files)
+    source, given = _read(folder, labels, files, options)
     _need_two_classes(set(given.labels.values()))  # before the images, which may take long
-    session, said = _open(folder, names, given, options)
+    session, said = _open(source, given, options)
     _need_two_classes(set(session.classes))
     learner, trend = fit_with_trend(session)
     found = learner.predictions()
@@ -132,30 +136,41 @@ def _files(labels: GivenLabels) -> list[Path]:
     ]
 
 
-def _read(folder: Path, labels: GivenLabels, files: list[Path]) -> tuple[list[str], Labels]:
-    names = list_images(folder)
+def _read(
+    folder: Path, labels: GivenLabels, files: list[Path], options: Options
+) -> tuple[FileSource, Labels]:
+    listing = list_folder(folder)
+    source = FileSource(folder.name, folder, listing.images)
+    source.notices += listing.notices()
+    if not listing.images:
+        source.survey()  # which says why, before every row is found to match nothing
     if isinstance(labels, pd.DataFrame):
         if not {"path", "label"} <= set(labels):
             raise InputError("a table of labels needs the columns 'path' and 'label'")
         labels = labels.set_index("path")["label"]
     if not isinstance(labels, Mapping | pd.Series):
-        return names, read_labels(files, names, root=folder)
+        encoding = options.settings.data.encoding
+        return source, read_labels(files, listing.images, root=folder, encoding=encoding)
     # Through a file, so that a mapping gets the same matching and the same checks.
     with TemporaryDirectory() as scratch:
         with (path := Path(scratch, "labels.csv")).open("w", encoding="utf-8", newline="") as file:
-            rows = [
-                [guard("" if pd.isna(cell) else str(cell)) for cell in row]
-                for row in labels.items()
-            ]
+            rows = [[guard(_text(cell)) for cell in row] for row in labels.items()]
             csv.writer(file).writerows([["path", "label"], *rows])
-        return names, read_labels([path], names, root=folder)
+        return source, read_labels([path], listing.images, root=folder, encoding="utf-8")
 
 
-def _open(
-    folder: Path, names: list[str], labels: Labels, options: Options
-) -> tuple[Session, list[str]]:
-    session = Session(folder, names, labels, options)
-    return session, list(notes.about_inputs(session, labels))
+def _text(cell: Any) -> str:
+    """pandas turns 1 into 1.0 once its column has an empty cell."""
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    return "" if pd.isna(cell) is True else str(cell)
+
+
+def _open(source: FileSource, labels: Labels, options: Options) -> tuple[Session, list[str]]:
+    session = Session(source, labels, options)
+    for note in (said := list(notes.about_inputs(session, labels))):
+        UNDERSTOOD.info(note)
+    return session, said
 
 
 def _need_two_classes(classes: set[str]) -> None:

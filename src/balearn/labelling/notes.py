@@ -20,6 +20,7 @@ def about_inputs(session: Session, labels: Labels) -> Iterator[str]:
     if pool.unreadable:
         listed = [f"{name}: {reason}" for name, reason in pool.unreadable.items()]
         yield f"Left out, as unreadable ({len(listed):,}):\n  " + some_of(listed, 100, "\n  ")
+    yield from pool.notices
     yield from labels.notices
     how = "pretrained and frozen" if trunk.pretrained else "trained from scratch"
     how = "your own" if is_target(trunk.name) else how

@@ -17,7 +17,10 @@ from balearn.base.cache import cache_folder
 from balearn.base.errors import InputError
 from balearn.base.storage import atomic_path
 from balearn.base.wording import printable
-from balearn.data.images import decoding as images
+from balearn.data.images.decoding import decode
+from balearn.data.images.levels import Scale
+from balearn.data.images.looks import look_at
+from balearn.data.images.opening import read_file
 from balearn.data.labels.columns import read_records
 from balearn.data.labels.sheets import read_sheets
 from balearn.data.labels.spreadsheet import guard
@@ -98,20 +101,29 @@ def _cell(value: object) -> str:
 
 
 def write_page(
-    page: Path, folder: Path, table: pd.DataFrame, notes: Sequence[str], out: Path, receipt: str
+    out: Path,
+    folder: Path,
+    scale: Scale | None,
+    table: pd.DataFrame,
+    notes: Sequence[str],
+    receipt: str,
 ) -> None:
+    """Beside the table `out`."""
     environment = Environment(loader=PackageLoader("balearn.labelling", "."), autoescape=True)
-    cards = [row | {"source": _thumbnail(folder / row["path"])} for row in table.to_dict("records")]
+    cards = [
+        row | {"source": _thumbnail(folder / row["path"], scale)}
+        for row in table.to_dict("records")
+    ]
     template = environment.get_template("batch.html")
     html = template.render(cards=cards, notes=notes, out=out.name, receipt=receipt)
-    with atomic_path(page) as scratch:
+    with atomic_path(out.with_suffix(".html")) as scratch:
         scratch.write_bytes(printable(html).encode())
 
 
-def _thumbnail(path: Path) -> str:
+def _thumbnail(path: Path, scale: Scale | None) -> str:
     """Inside the page, since browsers cannot show every format and the page may be sent on."""
-    height, width = images.measure(path)
-    scale = min(1, _THUMBNAIL / max(height, width))
-    pixels = images.decode(path, (3, max(1, round(height * scale)), max(1, round(width * scale))))
+    height, width = look_at(path, read_file(path)[0])[:2]
+    zoom = min(1, _THUMBNAIL / max(height, width))
+    pixels = decode(path, (3, max(1, round(height * zoom)), max(1, round(width * zoom))), scale)
     Image.fromarray(pixels).save(content := io.BytesIO(), "WEBP", quality=90)
     return f"data:image/webp;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -1,9 +1,8 @@
 """A folder of images and the labels so far, as a Learner over its distinct pictures."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -49,11 +48,8 @@ class Session:
     So file names, file formats and the order of a labels file change no result.
     """
 
-    def __init__(
-        self, folder: Path, names: Sequence[str], labels: Labels, options: Options
-    ) -> None:
+    def __init__(self, source: FileSource, labels: Labels, options: Options) -> None:
         device, self.options = choose_device(options.settings.device), options
-        source = FileSource(folder.name, folder, names)
         files, self.trunk, self.why_trunk = open_pool(source, options, device)
         keys, first, rows = np.unique(files.keys, return_index=True, return_inverse=True)
         self.pool = _distinct(files, first, keys.tolist())

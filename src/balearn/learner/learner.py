@@ -52,6 +52,8 @@ class Learner:
         if files := [f"{path}: {reason}" for path, reason in pool.unreadable.items()]:
             left_out = counted(len(files), "unreadable image")
             warnings.warn(f"x leaves out {left_out}: {some_of(files)}", stacklevel=2)
+        for notice in pool.notices:
+            warnings.warn(f"x: {notice}", stacklevel=2)
         spec, labels = options.spec(trunk, run), LabelSet(np.arange(len(pool)), declared)
         self.state = LearnerState(spec, pool, labels, Seeds(spec.seed, run), options.resolver.code)
         self.state.check_methods()

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ import torch
 
 from balearn.base.errors import InputError
 from balearn.data.defaults import stored_size
+from balearn.data.images.levels import Scale
 from balearn.data.moments import Moments, channel_moments, feature_moments
 from balearn.learner.features import FeatureCache, FrozenTrunk
 from balearn.learner.options import Options
 from balearn.learner.sources import open_source
 from balearn.learner.sources.files import FileSource
 from balearn.learner.sources.memory import ArraySource
-from balearn.learner.sources.source import Loaded, Scale, Source
+from balearn.learner.sources.source import Loaded, Source
 from balearn.learner.trunk_choice import choose_trunk
 from balearn.models.inputs import Images
 from balearn.settings.methods import trunk_misfit
@@ -58,7 +59,7 @@ class Preparation(Record):
             )
         if whole and isinstance(source, FileSource):
             source.listed = True
-        scale = self._scale_for(source.name, source.survey().scale)
+        scale = self._scale_for(source, source.survey().scale)
         return self.load_surveyed(source, scale, device)
 
     def load_surveyed(self, source: Source, scale: Scale | None, device: torch.device) -> Loaded:
@@ -66,13 +67,16 @@ class Preparation(Record):
         channels, height, width = self.shape
         return source.load((channels, height, width), scale, features)
 
-    def _scale_for(self, name: str, own: Scale | None) -> Scale | None:
+    def _scale_for(self, source: Source, own: Scale | None) -> Scale | None:
         if own is None or self.scale is None:
             return own
-        if not 1 / _OTHER_SCALE < np.ptp(own) / np.ptp(self.scale) < _OTHER_SCALE:
+        # A file may well be a dark frame. Fractions where counts were learnt are a slip.
+        may_be_dark = isinstance(source, FileSource) and own != (0, 1)
+        ratio = np.ptp(own) / np.ptp(self.scale)
+        if ratio >= _OTHER_SCALE or (ratio <= 1 / _OTHER_SCALE and not may_be_dark):
             raise InputError(
-                f"{name} has values from {own[0]:g} to {own[1]:g}, and the learner's own images "
-                f"from {self.scale[0]:g} to {self.scale[1]:g}: bring them to one scale"
+                f"{source.name} has values from {own[0]:g} to {own[1]:g}, and the learner's own "
+                f"images from {self.scale[0]:g} to {self.scale[1]:g}: bring them to one scale"
             )
         return self.scale
 
@@ -86,6 +90,7 @@ class ImagePool:
     keys: list[str] = field(default_factory=list)  # a hash of each picture
     paths: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)  # the reason, by path
+    notices: list[str] = field(default_factory=list)  # about how files were read
     saved_as: str = ""  # the fingerprint, in a learner that was loaded without its images
 
     def __len__(self) -> int:
@@ -149,10 +154,14 @@ def pool_of(
         values = plain.load_surveyed(source, preparation.scale, device).values
         return Images.of(values, torch.device("cpu"), *channel_moments(values))
 
-    files = (source.paths, source.unreadable) if isinstance(source, FileSource) else ([], {})
     images = preparation.images(loaded.values, device)
     lazy_pixels = pixels if preparation.frozen else None
-    return ImagePool(images, photographs, preparation, lazy_pixels, loaded.keys, *files)
+    pool = ImagePool(images, photographs, preparation, lazy_pixels, loaded.keys)
+    if isinstance(source, FileSource):
+        return replace(
+            pool, paths=source.paths, unreadable=source.unreadable, notices=source.notices
+        )
+    return pool
 
 
 def _is_one_image(source: Source, shape: tuple[int, ...]) -> bool:

@@ -24,6 +24,10 @@ class DatasetInfo(BaseModel):
     validation: int
     thresholds: tuple[float, ...]  # accuracies, as fractions
     scenario: Scenario | None = None
+    # Of a user's dataset:
+    contents: str = ""  # the part of the fingerprint that does not depend on the shape
+    encoding: str | None = None  # of its table, if that was given
+    notes: tuple[str, ...] = ()  # what was understood, in sentences
 
     @property
     def embeddings(self) -> bool:

@@ -61,6 +61,15 @@ BatchSizes = Annotated[
 ]
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        b"\0\0\0\0".decode(name, "ignore")
+    except (LookupError, ValueError):
+        raise ValueError("should name an encoding, such as utf-8, cp1252 or shift_jis") from None
+    return name
+
+
 class Data(Section):
     """Which images a study uses."""
 
@@ -76,6 +85,8 @@ class Data(Section):
     """Use only these classes, by name; null is all."""
     image_size: Whole | None = Field(None, ge=4, le=1024)
     """Resize your own images to this side; null suits the images and the trunk."""
+    encoding: Annotated[Name, AfterValidator(_known_encoding)] | None = None
+    """The encoding of tables of labels, such as `cp1252` or `shift_jis`; null is to detect it."""
     start: Literal["balanced", "random", "clustered"] | None = None
     """How the first batch is chosen; null is the recipe's way."""
     pool_per_run: bool = False

@@ -155,7 +155,9 @@ def test_a_guessed_encoding_is_shown_with_a_word_that_it_gave(read):
 
 @pytest.mark.parametrize("encoding", ["mac_roman", "cp850"])
 def test_a_path_that_a_guess_may_have_spoilt_says_so(read, encoding):
-    with pytest.raises(InputError, match=r"(?s)matches no image.*was guessed.*as CSV UTF-8"):
+    with pytest.raises(
+        InputError, match=r"(?s)matches no image.*was guessed.*--encoding or data.encoding"
+    ):
         read(CLEAN.encode(encoding), images=["c.png"])
 
 
@@ -226,7 +228,7 @@ def test_labels_that_may_be_one_class_get_a_notice(read):
         ("path,label\nc.png,\x1b[32mcat", "row 2: .* control character"),
         ("path,label\nc.png,c\0at", "line 2: a NUL byte"),
         ("path,label\nc.png,猫".encode("utf-16")[:-1], "line 2: not valid UTF-16"),
-        ('[{"image": "c.png"}]', "is JSON"),
+        ('[{"image": "c.png"}, 1]', "is JSON"),
         (b"\xd0\xcf\x11\xe0", "save it as CSV or .xlsx"),
         (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
     ],

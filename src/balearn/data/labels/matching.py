@@ -4,6 +4,7 @@ import filecmp
 import os
 import posixpath
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +19,8 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+://[^/]*", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|~/|[a-z]:/", re.IGNORECASE)
 # Label Studio prefixes an uploaded file's name, and drops its folder.
 _UPLOAD = re.compile(r"(?:^|/)upload/\d+/(?:[0-9a-f]{8}-)?([^/?]+)$")
+_SHORTENED = re.compile(r"(.+)_[A-Za-z0-9]{7}(\.\w+)")
+_LONG_NAME = 70  # it cuts at 100 characters, of which its folder and prefix take some
 
 
 class Matcher:
@@ -45,8 +48,24 @@ class Matcher:
         if found := self._whole.get(composed(text)):
             return found
         if upload := _UPLOAD.search(text):
-            return self._uploads.get(_as_uploaded(unquote(upload[1]))) or self._by_path(text, table)
+            name = _as_uploaded(unquote(upload[1]))
+            return self._uploads.get(name) or self._by_path(text, table) or self._shortened(name)
         return self._by_path(text, table)
+
+    def _shortened(self, name: str) -> list[str]:
+        """Label Studio's storage cuts a long name, or one that is taken, and adds 7 characters."""
+        if not (cut := _SHORTENED.fullmatch(name)):
+            return []
+        names, found = self._sorted_uploads, []
+        for position in range(bisect_left(names, cut[1]), len(names)):
+            if not names[position].startswith(cut[1]):
+                break
+            is_whole = names[position] == cut[1] + cut[2]
+            if is_whole or (len(name) >= _LONG_NAME and names[position].endswith(cut[2])):
+                found += self._uploads[names[position]]
+        if found:
+            self._unsure["Label Studio changed some names"][name] = found[0]
+        return found
 
     def _by_path(self, text: str, table: Path) -> list[str]:
         path = composed(posixpath.normpath(_without_url(text).replace("\\", "/")))
@@ -59,8 +78,11 @@ class Matcher:
                 return self._unless_another_file(path, found)
         # The table gives less than the whole path: no folder, or no extension.
         found = self._endings.get(path.casefold(), [])
+        if len(found) > 1:  # a table that lies in a folder describes that one
+            here = {inside.casefold() for inside in self._inside(path, table)}
+            found = [n for n in found if composed(n).casefold().rpartition(".")[0] in here] or found
         found = [name for name in found if composed(name).endswith(path)] or found
-        if found and found[0].count("/") > path.count("/"):
+        if len(found) == 1 and found[0].count("/") > path.count("/"):
             self._unsure["Some paths lack their folder"][text] = found[0]
         return found
 
@@ -118,6 +140,10 @@ class Matcher:
     @cached_property
     def _uploads(self) -> dict[str, list[str]]:
         return self._index(lambda name: [_as_uploaded(posixpath.basename(name))])
+
+    @cached_property
+    def _sorted_uploads(self) -> list[str]:
+        return sorted(self._uploads)
 
 
 def _folder_of(table: Path) -> str:

@@ -1,27 +1,21 @@
 """Reading label files: tables of image paths and labels."""
 
-import json
-import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from balearn.base.errors import InputError
 from balearn.base.wording import counted, some_of
-from balearn.data.collection import loosely
-from balearn.data.images.files import composed
+from balearn.data.images.files import unread_format
+from balearn.data.labels import classes
+from balearn.data.labels.cells import SKIP, RegionsError, label_in
 from balearn.data.labels.columns import Record, read_records
+from balearn.data.labels.described import narrow_to_one_folder
 from balearn.data.labels.matching import Matcher
-from balearn.data.labels.sheets import RESAVE
+from balearn.data.labels.sheets import OVERRULE
 from balearn.data.labels.spreadsheet import unguard
-
-SKIP = "skip"
-_SPREADSHEET_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#N/A", "#NUM!", "#ERROR!"}
-_INVISIBLE = " \u200b\u200e\u200f\u2060"
 
 
 class Finder(Protocol):
@@ -38,7 +32,11 @@ class Labels:
 
 
 def read_labels(
-    files: Iterable[Path], images: Sequence[str], *, root: Path | None = None
+    files: Iterable[Path],
+    images: Sequence[str],
+    *,
+    root: Path | None = None,
+    encoding: str | None = None,
 ) -> Labels:
     """Match the rows of `files` to `images`, which are paths relative to the folder `root`.
 
@@ -48,9 +46,9 @@ def read_labels(
     notices: list[str] = []
     first: dict[str, Record] = {}
     matcher = Matcher(images, root)
-    for record in read_matched(files, matcher.find, notices):
+    for record in read_matched(files, matcher.find, notices, encoding):
         first.setdefault(record.path, record)
-    notices += [*matcher.notices(), *_likely_typos(first.values())]
+    notices += [*matcher.notices(), *classes.likely_typos(first.values())]
     return Labels(
         labels={image: record.label for image, record in first.items() if record.label != SKIP},
         skipped=frozenset(image for image, record in first.items() if record.label == SKIP),
@@ -59,92 +57,69 @@ def read_labels(
     )
 
 
-def read_matched(files: Iterable[Path], find: Finder, notices: list[str]) -> list[Record]:
+def read_matched(
+    files: Iterable[Path],
+    find: Finder,
+    notices: list[str],
+    encoding: str | None = None,
+    *,
+    for_a_study: bool = False,
+) -> list[Record]:
     """The rows that have a label, checked, each with the path of the image that it means."""
-    records, problems, stale = [], [], []
+    records, problems, stale = [], list[str](), []
     for file in map(Path, files):
-        rows = read_records(file, notices)
+        exists = partial(_exists, find, file)
+        rows = read_records(file, notices, encoding, exists, with_split=for_a_study)
         if rows and not any(record.label for record in rows):
             notices.append(f"{file} adds nothing: its label column is empty.")
-        for record in rows:
-            try:
-                if not (label := _label(record.label)):
-                    continue
-                if not record.path:
-                    raise InputError(f"the label {label!r} has no path")
-                found = find(unguard(record.path), file) or find(record.path, file)
-                if not found and label == SKIP:
-                    stale.append(record.place)  # the image was no good, and has been deleted
-                    continue
-                records.append(record._replace(path=_only(record.path, found), label=label))
-            except InputError as error:
-                problems.append(f"{record.place}: {error}")
-    problems += _contradictions(records)
-    problems += _near_duplicates(records, notices)
+        elif for_a_study and (empty := [row.path for row in rows if not row.label]):
+            left_out = counted(len(empty), "row")
+            notices.append(f"Left out {left_out} with an empty label: {some_of(empty, 5)}.")
+        labelled = _labelled(rows, problems)
+        matches = [find(unguard(r.path), file) or find(r.path, file) for r in labelled]
+        matches = narrow_to_one_folder(file, labelled, matches, notices)
+        for record, found in zip(labelled, matches, strict=True):
+            if len(found) == 1:
+                records.append(record._replace(path=found[0]))
+            elif not found and record.label == SKIP:
+                stale.append(record.place)  # the image was no good, and has been deleted
+            else:
+                problems.append(f"{record.place}: {_mismatch(record.path, found)}")
+    records = classes.with_whole_numbers(records, notices)
+    problems += classes.several_labels(records)
+    problems += classes.contradictions(records)
+    problems += classes.near_duplicates(records, notices)
     if problems:
         heading = [f"{len(problems):,} problems in the labels:"] if problems[1:] else []
-        guesses = [notice for notice in notices if RESAVE in notice]  # a wrong one may be the cause
+        guesses = [notice for notice in notices if OVERRULE in notice]  # which may be the cause
         raise InputError("\n".join([some_of([*heading, *problems], 21, "\n  "), *guesses]))
     if stale:
         notices.append(f"No image matches {counted(len(stale), 'skipped row')}: {some_of(stale)}.")
+    notices += classes.missing_markers(records)
     return records
 
 
-def _only(text: str, found: list[str]) -> str:
-    if not found:
-        raise InputError(f"'{text[:300]}' matches no image")
-    if len(found) > 1:
-        raise InputError(f"'{text}' matches several images ({some_of(found, 3)}): give more of it")
-    return found[0]
+def _exists(find: Finder, table: Path, text: str) -> bool:
+    return 0 < len(text) < 1000 and bool(find(unguard(text), table))
 
 
-def _label(cell: str) -> str:
-    if cell in _SPREADSHEET_ERRORS:
-        raise InputError(f"the label is the spreadsheet error {cell}")
-    if cell.startswith('{"choices"'):  # Label Studio, where several choices are allowed
+def _labelled(rows: list[Record], problems: list[str]) -> list[Record]:
+    labelled = []
+    for record in rows:
         try:
-            (cell,) = map(str, json.loads(cell)["choices"] or [""])
-        except (ValueError, TypeError) as error:
-            raise InputError(f"an image takes one label, not {cell}") from error
-    if re.search(r"[\x00-\x1f\x7f]", cell):
-        raise InputError(f"the label {cell[:60]!r} holds a line break or other control character")
-    label = composed(unguard(cell)).replace("\xa0", " ").strip(_INVISIBLE)
-    return SKIP if label.casefold() == SKIP else label
+            if label := label_in(record.label):
+                if not record.path:
+                    raise InputError(f"the label {label!r} has no path")
+                labelled.append(record._replace(label=label))
+        except RegionsError as error:
+            raise InputError(f"{record.place}: {error}") from None
+        except InputError as error:
+            problems.append(f"{record.place}: {error}")
+    return labelled
 
 
-def _contradictions(records: Iterable[Record]) -> Iterator[str]:
-    first: dict[str, Record] = {}
-    for record in records:
-        if (other := first.setdefault(record.path, record)).label != record.label:
-            yield (
-                f"{record.place}: {record.path} is {record.label!r} here, but {other.label!r} in "
-                f"{other.place}"
-            )
-
-
-def _likely_typos(records: Collection[Record]) -> Iterator[str]:
-    """A label that occurs once, and is a letter or so away from a commoner one."""
-    counts = Counter(record.label for record in records)
-    common = [label for label, count in counts.most_common(200) if count > 1]
-    for record in islice((record for record in records if counts[record.label] == 1), 200):
-        label = record.label
-        if not re.search(r"\d", label) and (near := get_close_matches(label, common, 1, 0.8)):
-            yield f"{record.place}: {label!r} is a class of one image. Did you mean {near[0]!r}?"
-
-
-def _near_duplicates(records: Sequence[Record], notices: list[str]) -> Iterator[str]:
-    """Two spellings are a slip. Two that may well be meant, A and a or 007 and 7, get a notice."""
-    first: dict[str, Record] = {}
-    spellings: dict[str, Record] = {}
-    for record in records:
-        first.setdefault(record.label, record)
-    for label, record in first.items():
-        number = re.fullmatch(r"0*([0-9]+?)(?:[.,]0+)?", label[:50])
-        other = spellings.setdefault(number[1] if number else loosely(label), record)
-        if other is record:
-            continue
-        pair = f"{record.place}: the label {label!r} is much like {other.label!r} in {other.place}"
-        if number or len(label) == 1:
-            notices.append(f"{pair}; they count as two classes.")
-        else:
-            yield f"{pair}; spell them the same"
+def _mismatch(text: str, found: list[str]) -> str:
+    if found:
+        return f"'{text}' matches several images ({some_of(found, 3)}): give more of it"
+    kind = unread_format(text)
+    return f"'{text[:300]}' matches no image" + f": {kind} files are not read" * bool(kind)

@@ -5,16 +5,25 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from balearn.base.errors import InputError
+from balearn.data.images.files import IMAGE_SUFFIXES
+from balearn.data.labels.exports import from_json, from_xml
+from balearn.data.labels.rows import Row, Sheet
 
 MAX_TABLE_BYTES = 2**29  # for .xlsx, once unpacked
 MAX_COLUMNS = 1000
-RESAVE = "save the file as CSV UTF-8"
+TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".tab", ".txt", ".lst", ".list", ".xlsx", ".xlsm", ".xls", ".ods"),
+    *(".json", ".jsonl", ".xml"),
+)
+OVERRULE = "name its encoding with --encoding or data.encoding, or save it as CSV UTF-8"
+_BETWEEN_CELLS = re.compile(rb"(?<!\0)[,;./\t\r\n](?!\0)")  # which leaves UTF-16 whole
+_AFTER_AN_EXTENSION = re.compile(rf'(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))})"?(?=\s|$)', re.I)
 
 # What spreadsheets write. Each further candidate is one more way to misread a short table.
 _ENCODINGS = (
@@ -30,19 +39,7 @@ _NOT_TABLES = {
 }
 
 
-class Row(NamedTuple):
-    number: int  # as a spreadsheet shows it
-    cells: list[str]
-
-
-class Sheet(NamedTuple):
-    """One way to read a file: a worksheet, or the text split at one delimiter."""
-
-    title: str
-    rows: Callable[[], Iterator[Row]]  # those that are not empty
-
-
-def read_sheets(path: Path, notices: list[str]) -> list[Sheet]:
+def read_sheets(path: Path, notices: list[str], encoding: str | None = None) -> list[Sheet]:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a table of labels")
@@ -57,13 +54,18 @@ def read_sheets(path: Path, notices: list[str]) -> list[Sheet]:
     for start, kind in _NOT_TABLES.items():
         if data.startswith(start):
             raise InputError(f"{path} is {kind}: save it as CSV or .xlsx")
-    text = _decode(path, data, notices).replace("\ufeff", "").rstrip("\x1a\0")
+    text = _decode(path, data, notices, encoding).replace("\ufeff", "").rstrip("\x1a\0")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, line {line}: a NUL byte, so this is damaged or not a CSV file")
-    if re.match(r'\s*\[?\s*\{\s*"', text):
-        raise InputError(f"{path} is JSON: export the labels as CSV")
-    return [_delimited(path, text, delimiter) for delimiter in ",;\t|"]
+        raise InputError(
+            f"{path}, line {line}: a NUL byte, so this is damaged or not a CSV file. "
+            f"If it is text, {OVERRULE}"
+        )
+    if re.match(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$', text):
+        return [from_json(path, text)]
+    if re.match(r"\s*<(\?xml|annotation)", text):
+        return [from_xml(path, text.lstrip())]
+    return [*(_delimited(path, text, delimiter) for delimiter in ",;\t|"), _listed(text)]
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -71,23 +73,44 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"{path} is above the limit of {MAX_TABLE_BYTES:,} bytes for a table")
 
 
-def _decode(path: Path, data: bytes, notices: list[str]) -> str:
+def _decode(path: Path, data: bytes, notices: list[str], given: str | None) -> str:
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    encoding = found["encoding"] or "utf-8"  # None for control characters, which are named later
+    # Each cell with an accent, once: thousands of file names would drown them out.
+    cells = dict.fromkeys(_BETWEEN_CELLS.split(data))
+    sample = b" ".join(cell for cell in cells if not cell.isascii() or b"\0" in cell)
+    encoding = (
+        given
+        or chardet.detect(sample, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+        or "utf-8"  # for control characters, which are named later
+    )
     try:
         text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not valid {encoding}; {RESAVE}") from error
-    guessed = not encoding.lower().startswith(("ascii", "utf"))
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(f"{path}, line {line}: not valid {encoding}; {OVERRULE}") from error
+    guessed = not given and not encoding.lower().startswith(("ascii", "utf"))
     if guessed and (example := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)):
         notices.append(
             f"{path} is not UTF-8. Its encoding was guessed to be {encoding}, in which it says "
-            f"{example[0]!r}. If a name or label is misspelt, {RESAVE}."
+            f"{example[0]!r}. If a name or label is misspelt, {OVERRULE}."
         )
     return text
+
+
+def _listed(text: str) -> Sheet:
+    """A name, a space and a label on each line, as training frameworks have it."""
+
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(map(str.strip, io.StringIO(text, newline=None)), 1):
+            if ending := _AFTER_AN_EXTENSION.search(line):
+                yield Row(
+                    number, [line[: ending.end()].strip('"'), line[ending.end() :].strip(' \t"')]
+                )
+            elif line:
+                yield Row(number, line.split(None, 1))
+
+    return Sheet("", rows, is_list=True)
 
 
 def _delimited(path: Path, text: str, delimiter: str) -> Sheet:
@@ -125,7 +148,8 @@ def _worksheets(path: Path, data: bytes) -> list[Sheet]:
         raise
     except Exception as error:  # openpyxl raises many types on damaged files
         raise InputError(
-            f"{path} cannot be read as a workbook ({error}): save it as CSV or .xlsx"
+            f"{path} cannot be read as a workbook ({error}): save it as CSV or .xlsx. "
+            "If it is an archive, unpack it first"
         ) from error
     return [Sheet(title, rows.__iter__) for title, rows in sheets.items()]
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from balearn.base.errors import InputError
 from balearn.base.wording import some_of
-from balearn.data.images.decoding import Shape, UnreadableImageError, decode
-from balearn.data.images.files import list_images
+from balearn.data.images.decoding import REVISION, Shape, decode
+from balearn.data.images.files import list_folder
+from balearn.data.images.levels import Scale
+from balearn.data.images.opening import UnreadableImageError
 from balearn.data.scan import scan
 from balearn.learner.cache import ArrayCache
 from balearn.learner.features import FeatureCache, picture_keys
-from balearn.learner.sources.source import Loaded, Scale, Source, Survey, shards
+from balearn.learner.sources.source import Loaded, Source, Survey, shards
 
 
 class FileSource(Source):
@@ -24,6 +26,7 @@ class FileSource(Source):
         self.name, self.folder, self.paths = name, folder, list(paths)
         self.listed = listed  # by the caller, who then counts on their positions
         self.unreadable: dict[str, str] = {}  # the reason, by path
+        self.notices: list[str] = []  # what was left out unopened, and how pixels are read
         self._contents: dict[str, str] = {}
 
     @classmethod
@@ -31,7 +34,10 @@ class FileSource(Source):
         if not folder.is_dir():
             problem = "is not a folder" if folder.exists() else "does not exist"
             raise InputError(f"{name}: {folder} {problem}; give a folder, or a list of files")
-        return cls(name, folder, list_images(folder))
+        listing = list_folder(folder)
+        source = cls(name, folder, listing.images)
+        source.notices += listing.notices()
+        return source
 
     @classmethod
     def of_files(cls, name: str, files: Sequence[Any]) -> "FileSource":
@@ -45,19 +51,22 @@ class FileSource(Source):
         found = scan(self.folder, self.paths)
         self._contents = found.contents
         self._leave_out(found.unreadable)
-        return Survey(found.sizes, found.grey)
+        self.notices += found.notices
+        return Survey(found.sizes, found.grey, found.scale)
 
     def load(self, shape: Shape, scale: Scale | None, features: FeatureCache | None) -> Loaded:
         files = {self._contents[path]: path for path in reversed(self.paths)}
         # With a trunk, the pixels are too large to keep. Their hash leads to the features.
-        store = ArrayCache(["files", shape, features is None])
+        store = ArrayCache(
+            ["files", REVISION, shape, scale and [float(v) for v in scale], features is None]
+        )
         rows, keys = self._cached(list(files), store, features)
         failed = {}
         for shard in shards([content for content in files if content not in rows]):
             decoded = {}
             for content in shard:
                 try:
-                    decoded[content] = decode(self.folder / files[content], shape)
+                    decoded[content] = decode(self.folder / files[content], shape, scale, content)
                 except UnreadableImageError as error:
                     failed[content] = error.reason
             if decoded:
@@ -89,9 +98,8 @@ class FileSource(Source):
         self.paths = [path for path in self.paths if path not in unreadable]
         reasons = some_of([f"{path}: {reason}" for path, reason in self.unreadable.items()])
         if not self.paths:
-            raise InputError(
-                f"{self.folder} holds no readable image{': ' * bool(reasons)}{reasons}"
-            )
+            problem = f"{self.folder} holds no readable image{': ' * bool(reasons)}{reasons}"
+            raise InputError(". ".join([problem, *self.notices]))
         if self.listed and reasons:
             raise InputError(f"{self.name} has files that cannot be read: {reasons}")
 

@@ -11,9 +11,12 @@ from torch import Tensor
 
 from balearn.base.errors import InputError
 from balearn.data.arrays import channels_last, value_scale
-from balearn.data.images.decoding import Shape, is_grey_array, resize, to_uint8, value_range
+from balearn.data.images.decoding import Shape, resize
+from balearn.data.images.levels import Scale, to_uint8, value_range
+from balearn.data.images.looks import is_grey_array
+from balearn.data.images.transparency import flatten
 from balearn.learner.features import FeatureCache, picture_keys
-from balearn.learner.sources.source import Loaded, Scale, Source, Survey, shards
+from balearn.learner.sources.source import Loaded, Source, Survey, shards
 
 _PICTURE_CHANNELS = (1, 3, 4)
 
@@ -36,8 +39,7 @@ class DatasetSource(Source):
         if isinstance(item, tuple | list) and item and _starts_with_an_image(item):
             item = item[0]
         if isinstance(item, Image.Image) and not item.mode.startswith(("I", "F")):
-            if item.mode != "L":
-                item = item.convert("RGBA" if item.has_transparency_data else "RGB")
+            item = flatten(item)
             return np.asarray(item).reshape(item.height, item.width, -1)
         return _rows(name, _numbers(name, item)[None])[0]
 

@@ -15,10 +15,10 @@ from rich.progress import track
 from balearn.base.errors import InputError
 from balearn.base.hardware import usable_memory_mb
 from balearn.data.images.decoding import Shape
+from balearn.data.images.levels import Scale
 from balearn.learner.cache import SHARD
 from balearn.learner.features import FeatureCache
 
-Scale = tuple[float, float]  # the values that mean black and white
 Item = TypeVar("Item")
 
 

@@ -12,6 +12,7 @@ from balearn.base.storage import read_json, read_table, set_aside
 from balearn.data.prepared import load_prepared
 from balearn.study import stamps
 from balearn.study.folder import StudyFolder, log_of
+from balearn.study.launch.reread import keep_earlier_results
 from balearn.study.plan.jobs import CellJob, Plan
 from balearn.study.progress import forget_outcome, read_progress
 
@@ -40,6 +41,7 @@ def take_over(folder: StudyFolder, plan: Plan, wanted: Collection[str]) -> Itera
             f"{folder.defaults_file} and the plan are damaged. Finished work is kept, on the "
             "assumption that it was done with this version's defaults"
         )
+    yield from keep_earlier_results(folder, plan)
     folder.adopt(plan)
     yield from discard_damaged(folder, plan)
     for job in plan.jobs.values():

@@ -19,7 +19,8 @@ def describe_entry(
 ) -> DatasetInfo:
     settings = resolver.settings
     source = entry if isinstance(entry, str) else entry.base or entry.name
-    base = describe(source, resolver.folder, image_size=settings.data.image_size, max_side=max_side)
+    given = settings.data.model_dump(include={"image_size", "encoding"})
+    base = describe(source, resolver.folder, max_side=max_side, **given)
     if isinstance(entry, str):
         return base
     hardships = entry.model_dump(include=set(Hardships.model_fields), exclude_defaults=True)

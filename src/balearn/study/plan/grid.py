@@ -98,6 +98,7 @@ class Grid:
     def add(self, splits: SplitPlan, models: list[Choice], functions: list[Choice]) -> None:
         maker = JobMaker(self.resolver, splits, self.jobs)
         dataset, recipe = splits.dataset.name, splits.recipe.name
+        self.notices |= dict.fromkeys(f"{dataset}: {note}" for note in splits.dataset.notes)
         self._note_idle_searches(splits)
         if splits.trunk.pretrained and splits.subset.pool_size and splits.draws_outside_the_pool:
             notice = (

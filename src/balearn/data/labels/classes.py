@@ -1,0 +1,108 @@
+"""Checks on a table's labels as a whole: which are one class, and which may be slips."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from itertools import islice
+
+from balearn.base.wording import counted, some_of
+from balearn.data.collection import loosely
+from balearn.data.labels.columns import Record
+from balearn.data.labels.refusals import ONE_LABEL
+from balearn.data.names import means_unlabelled
+
+_MISSING = {"na", "n/a", "<na>", "nan", "null", "none", "nil", "-1", "-1.0", "?", "-", "\\n"}
+
+
+def with_whole_numbers(records: list[Record], notices: list[str]) -> list[Record]:
+    """1.0 beside 1 is 1: pandas writes it so once a column has an empty cell."""
+    labels = dict.fromkeys(record.label for record in records)
+    wholes = {t: m[1] for t in labels if (m := re.fullmatch(r"(-?[0-9]+)[.,]0+", t))}
+    kept = [label for label in labels if label not in wholes]
+    if not wholes or not any(re.fullmatch(r"-?[0-9]+", label) for label in kept):
+        return records
+    pairs = [f"{text} as {whole}" for text, whole in wholes.items()]
+    notices.append(
+        f"Whole numbers are spelt in two ways, so these are read alike: {some_of(pairs)}."
+    )
+    return [r._replace(label=wholes[r.label]) if r.label in wholes else r for r in records]
+
+
+def missing_markers(records: Iterable[Record]) -> Iterator[str]:
+    counts = Counter(record.label for record in records)
+    for label, count in counts.items():
+        is_a_sign = label == "-1" and counts.keys() <= {"-1", "1", "+1"}
+        if (label.lower() in _MISSING or means_unlabelled(label)) and not is_a_sign:
+            yield (
+                f"{label!r} is taken for a class, of {counted(count, 'image')}. If it marks a "
+                "missing label, leave those cells empty instead."
+            )
+
+
+def several_labels(records: Sequence[Record]) -> Iterator[str]:
+    """Cells that join labels which also occur in other ways, as `cat|dog` does."""
+    first = _first_of_each(records)
+    for separator in "|;, ":
+        split = {label: [p.strip() for p in label.split(separator)] for label in first}
+        joined = {label: parts for label, parts in split.items() if len(parts) > 1}
+        uses = Counter(part for parts in split.values() for part in set(parts))
+        # `hot dog` and `tench, Tinca tinca` are names, so a space or a comma needs more proof.
+        plain = [label for label, parts in joined.items() if all(p in first for p in parts)]
+        if len(plain) < (2 if separator == " " else 1) or 2 * len(plain) < len(joined):
+            plain = []
+        shared = [
+            label
+            for label, parts in joined.items()
+            if (first[label].is_tags and any(uses[part] > 1 for part in parts))
+            or (separator in "|;" and any(uses[part] > 1 for part in parts[-1:]))
+        ]
+        if found := plain or shared:
+            yield (
+                f"{first[found[0]].place}: {found[0]!r} looks like several labels, and "
+                f"{ONE_LABEL}. If each combination is a class, join its words with + instead of "
+                f"{separator!r}"
+            )
+            return
+
+
+def contradictions(records: Iterable[Record]) -> Iterator[str]:
+    first: dict[str, Record] = {}
+    for record in records:
+        if (other := first.setdefault(record.path, record)).label != record.label:
+            yield (
+                f"{record.place}: {record.path} is {record.label!r} here, but {other.label!r} in "
+                f"{other.place}; {ONE_LABEL}"
+            )
+
+
+def likely_typos(records: Collection[Record]) -> Iterator[str]:
+    """A label that occurs once, and is a letter or so away from a commoner one."""
+    counts = Counter(record.label for record in records)
+    common = [label for label, count in counts.most_common(200) if count > 1]
+    for record in islice((record for record in records if counts[record.label] == 1), 200):
+        label = record.label
+        if not re.search(r"\d", label) and (near := get_close_matches(label, common, 1, 0.8)):
+            yield f"{record.place}: {label!r} is a class of one image. Did you mean {near[0]!r}?"
+
+
+def near_duplicates(records: Sequence[Record], notices: list[str]) -> Iterator[str]:
+    """Two spellings are a slip. Two that may well be meant, A and a or 007 and 7, get a notice."""
+    spellings: dict[str, Record] = {}
+    for label, record in _first_of_each(records).items():
+        number = re.fullmatch(r"0*([0-9]+?)(?:[.,]0+)?", label[:50])
+        other = spellings.setdefault(number[1] if number else loosely(label), record)
+        if other is record:
+            continue
+        pair = f"{record.place}: the label {label!r} is much like {other.label!r} in {other.place}"
+        if number or len(label) == 1:
+            notices.append(f"{pair}; they count as two classes.")
+        else:
+            yield f"{pair}; spell them the same"
+
+
+def _first_of_each(records: Iterable[Record]) -> dict[str, Record]:
+    first: dict[str, Record] = {}
+    for record in records:
+        first.setdefault(record.label, record)
+    return first
