@@ -101,6 +101,20 @@ def test_what_is_not_one_label_an_image_is_refused_as_such(read, text, message):
         read(text)
 
 
+def test_names_of_several_words_are_one_label_each(read):
+    names = ["barn owl", "great horned owl", "hot dog", "dog", "tench, Tinca tinca"]
+    rows = "".join(f'{image},"{name}"\n' for image, name in zip(IMAGES, names, strict=True))
+    assert list(read(f"path,tags\n{rows}").labels.values()) == names
+
+
+@pytest.mark.parametrize("column", ["valid", "test", "train"])
+def test_a_lone_flag_with_a_splits_name_is_no_split(make_images, column):
+    root = make_images(names := [f"{number}.png" for number in range(8)])
+    rows = "".join(f"{name},{n % 2},{int(n > 0)}\n" for n, name in enumerate(names))
+    (root / "labels.csv").write_text(f"path,label,{column}\n{rows}")
+    assert len(collect(root / "labels.csv").test) == 2
+
+
 def test_one_and_one_point_zero_are_one_class(read):
     found = read("path,label\np1.jpg,0.0\np2.jpg,1.0\np3.jpg,", "path,label\np4.jpg,1\np5.jpg,1.5")
     assert list(found.labels.values()) == ["0", "1", "1", "1.5"]

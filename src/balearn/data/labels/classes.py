@@ -51,11 +51,12 @@ def several_labels(records: Sequence[Record]) -> Iterator[str]:
         plain = [label for label, parts in joined.items() if all(p in first for p in parts)]
         if len(plain) < (2 if separator == " " else 1) or 2 * len(plain) < len(joined):
             plain = []
+        ends = {parts[-1] for parts in split.values()}
         shared = [
             label
             for label, parts in joined.items()
-            if (first[label].is_tags and any(uses[part] > 1 for part in parts))
-            or (separator in "|;" and any(uses[part] > 1 for part in parts[-1:]))
+            if (first[label].is_tags and not ends.isdisjoint(parts[:-1]))
+            or (separator in "|;" and uses[parts[-1]] > 1)
         ]
         if found := plain or shared:
             yield (

@@ -27,7 +27,11 @@ def by_extension(top: list[Row], exists: Callable[[str], bool]) -> Start | None:
     if first is None:
         return None
     column = next(i for i, cell in enumerate(top[first].cells) if is_image(cell))
-    while first and not top[first - 1].named(PATH_COLUMNS) and exists(top[first - 1].cell(column)):
+    while (
+        first
+        and _looks_like_data(top[first - 1], top[first:], column)
+        and exists(top[first - 1].cell(column))
+    ):
         first -= 1  # a name with no extension
     return Start(top[first - 1] if first else None, [column])
 
