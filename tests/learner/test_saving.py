@@ -1,6 +1,7 @@
 import numpy as np
 import own_methods
 import pytest
+import torch
 from safetensors import safe_open
 
 import balearn
@@ -94,3 +95,44 @@ def test_a_posterior_keeps_arrays_and_names_what_cannot_be_stored(digits, path):
         learner.teach([2], [2]).save(path)
     extra = balearn.load(path, models=Holding).posterior.extra
     assert isinstance(extra, np.ndarray) and extra.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("value", [{0: 1.0}, [{"a": {1: 2}}]])
+def test_a_state_that_json_would_change_is_refused(digits, path, value):
+    learner = Learner(digits[0], models=own_methods.Ridge).teach([0, 1], [0, 1])
+    learner.posterior.weights = value
+    with pytest.raises(InputError, match=r"Ridge\.weights cannot be stored \(the key"):
+        learner.save(path)
+
+
+def test_options_come_back_as_they_were_given(digits, path):
+    def linked(probs, link, weights=None):
+        assert weights in (None, {0: 1.0, 0.5: 2.0})
+        return link(probs).std(dim=1).sum(dim=1)
+
+    def taught(**options):
+        function = {"name": linked, "link": torch.log, **options}
+        learner = Learner(x, models=own_methods.Ridge, functions=function)
+        return learner.teach(range(8), y[:8]), function
+
+    x, y = digits
+    live, function = taught()
+    live.save(path)
+    loaded = balearn.load(path, x, models=own_methods.Ridge, functions=function)
+    assert (loaded.query(3) == live.query(3)).all()
+    with pytest.raises(InputError, match=r"functions=\{'link': \.\.\.\} \(it was torch:log\)"):
+        balearn.load(path, x, models=own_methods.Ridge, functions=linked)
+    assert (taught(weights={0: 1.0, 0.5: 2.0})[0].query(3) == live.query(3)).all()
+    for lossy in (float("inf"), {0: 1.0}):
+        with pytest.raises(InputError, match="no JSON value: weights is"):
+            taught(weights=lossy)[0].save(path)
+
+
+@pytest.mark.parametrize(
+    "other", [{"models": "bbb"}, {"functions": own_methods.spread}, {"network": own_methods.Net}]
+)
+def test_loading_refuses_another_method(digits, path, other):
+    Learner(digits[0]).save(path)
+    assert repr(balearn.load(path, models="mcdo")).startswith("<Learner: mcdo")
+    with pytest.raises(InputError, match="which loading cannot change"):
+        balearn.load(path, digits[0], **other)

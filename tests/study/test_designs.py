@@ -12,6 +12,7 @@ from balearn.base.errors import InputError
 from balearn.data.prepared import JUNK
 from balearn.report.page import write_page
 from balearn.report.tables import write_tables
+from balearn.study.plan.file_names import key_of
 from balearn.training.recipes import frugal
 
 FRUGAL = {"recipe": "frugal", "frugal": {"effort": 1, "pool_sample": 50}}
@@ -34,8 +35,10 @@ def test_the_report_shows_that_bald_buys_more_copies_in_a_batch_than_batchbald(t
     study = {
         "datasets": [{"name": "repeated", "base": "digits", "repeat": 3, "pixel_noise": 0.1}],
         "functions": ["bald", "batchbald"],
-        "runs": 2,
-        "loop": {"batch": 4, "budget": 32, "samples": 30},
+        "runs": 3,
+        "recipe": "frugal",
+        "frugal": {"effort": 3, "pool_sample": 50},
+        "loop": {"batch": 4, "budget": 32, "samples": 50},
     }
     run_here(out := tmp_path / "out", study)
     write_tables(out)
@@ -79,7 +82,15 @@ def test_a_function_has_its_own_batch_and_a_batch_may_grow(tmp_path, embeddings)
     chosen = picks(out, "function")
     assert chosen["margin"][:22] == chosen["wide"][:22]  # one start, and one first model
     same = plan_of(out, {"datasets": [embeddings], "loop.batch": 15})
-    assert same.cells[0].job == plan_of(out, study).cells[1].job
+    assert key_of(same.cells[0].job) == key_of(plan_of(out, study).cells[1].job)
+
+
+def test_renaming_a_dataset_keeps_its_jobs(tmp_path):
+    plans = (
+        plan_of(tmp_path, {"datasets": [d]}) for d in ("digits", {"name": "easy", "base": "digits"})
+    )
+    first, renamed = ({key_of(job) for job in plan.jobs} for plan in plans)
+    assert first == renamed
 
 
 def test_a_users_function_keeps_an_option_that_it_calls_batch(tmp_path):

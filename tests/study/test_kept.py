@@ -8,6 +8,7 @@ from studies import assert_same_results, results, run_here
 
 import balearn
 from balearn.data.builtin import digits
+from balearn.study.jobs.keeping import Keeper
 
 STUDY = {"functions": ["bald", "random"], "data.classes": [3, 5, 8], "loop.candidates": 80}
 KEEP = {"keep": ["predictions", "scores", "weights"]}
@@ -62,6 +63,21 @@ def test_keeping_changes_no_result_and_only_asking_for_more_trains_again(out, tm
     assert_same_results(more, out)
     first, again = (balearn.kept(each, function="bald", round=0).probs for each in (out, more))
     assert (first == again).all()
+
+
+def test_a_cell_that_trains_again_to_keep_more_resumes_like_any_other(tmp_path, monkeypatch):
+    def interrupted(self, learner, predictions, done):
+        if trained.append(done["round"]) or trained == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return keep(self, learner, predictions, done)
+
+    run_here(out := tmp_path / "out", study := STUDY | {"functions": "random"})
+    trained, keep = [], Keeper.keep
+    monkeypatch.setattr(Keeper, "keep", interrupted)
+    with pytest.raises((KeyboardInterrupt, AssertionError, SystemExit)):
+        run_here(out, study, {"keep": "predictions"})
+    run_here(out, study, {"keep": "predictions"})
+    assert trained == [0, 1, 2, 2]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from balearn.kernels.products import linear
 from balearn.models.task import Labelled, Trained
 from balearn.settings.schema import Gal2017
 from balearn.training import convergence
-from balearn.training.convergence import Fit, fit, make_epochs, validation_loss
+from balearn.training.convergence import Converged, fit, make_epochs, validation_loss
 from balearn.training.epochs import batch_count, kl_shares
 from balearn.training.recipes import gal2017, thesis
 
@@ -25,13 +25,11 @@ CPU = torch.device("cpu")
 QUICK = networks.task().options | {"min_epochs": 1, "max_epochs": 2}
 
 
-@pytest.mark.parametrize("decoupled", [False, True])
-def test_adam_is_torchs(decoupled):
+def test_adam_is_torchs():
     ours, x = networks.network().eval(), networks.images().take(torch.arange(8))
     theirs = copy.deepcopy(ours)
-    optimiser = Adam(ours.parameters(), 1e-3, 0.1, decoupled=decoupled)
-    kind = torch.optim.AdamW if decoupled else torch.optim.Adam
-    reference = kind(theirs.parameters(), 1e-3, weight_decay=0.1)
+    optimiser = Adam(ours.parameters(), 1e-3, 0.1)
+    reference = torch.optim.Adam(theirs.parameters(), 1e-3, weight_decay=0.1)
     for _ in range(3):
         optimiser.step(ours(x).square().mean())
         reference.zero_grad()
@@ -119,10 +117,15 @@ FALLING = [float(loss) for loss in range(100, 0, -1)]
 @pytest.mark.parametrize(
     ("losses", "max_epochs", "expected", "kept"),
     [
-        ([1.0] + [2.0] * 30, 100, Fit(1.0, 15, True), 1),  # at least 15 epochs
-        (FALLING[:18] + [90.0] * 30, 100, Fit(83.0, 23, True), 18),  # then five without gain
-        ([1 - 2**-20 * n for n in range(40)], 100, Fit(1 - 2**-20 * 14, 15, True), 15),  # too small
-        (FALLING, 20, Fit(81.0, 20, False), 20),
+        ([1.0] + [2.0] * 30, 100, Converged(1.0, 15, True), 1),  # at least 15 epochs
+        (FALLING[:18] + [90.0] * 30, 100, Converged(83.0, 23, True), 18),  # then five without gain
+        (
+            [1 - 2**-20 * n for n in range(40)],
+            100,
+            Converged(1 - 2**-20 * 14, 15, True),
+            15,
+        ),  # too small
+        (FALLING, 20, Converged(81.0, 20, False), 20),
     ],
 )
 def test_convergence(monkeypatch, losses, max_epochs, expected, kept):
@@ -139,9 +142,9 @@ def test_a_loss_that_is_not_finite_is_an_error():
 @pytest.mark.parametrize(
     ("size", "warm", "fits", "retrained"),
     [
-        (109, Fit(0.4, 16, True), [20], False),
-        (109, Fit(0.4, 20, False), [20, 1000], True),  # not converged
-        (109, Fit(0.5, 16, True), [20, 1000], True),  # no better than the last round
+        (109, Converged(0.4, 16, True), [20], False),
+        (109, Converged(0.4, 20, False), [20, 1000], True),  # not converged
+        (109, Converged(0.5, 16, True), [20, 1000], True),  # no better than the last round
         (110, None, [1000], True),  # grown by a tenth: no warm start at all
     ],
 )
@@ -151,7 +154,7 @@ def test_when_the_thesis_trains_from_scratch(monkeypatch, size, warm, fits, retr
 
     def fake_fit(network, task, max_epochs):
         calls.append(max_epochs)
-        return warm if network is previous.network else Fit(0.6, 40, True)
+        return warm if network is previous.network else Converged(0.6, 40, True)
 
     monkeypatch.setattr(thesis, "fit", fake_fit)
     trained = thesis.train(task, previous)
@@ -173,7 +176,7 @@ def test_gal2017_chooses_its_weight_decay_by_validation_loss(monkeypatch):
 
     def fake_fit(network, task, max_epochs, decay):
         tried.append(decay)
-        return Fit(abs(decay - 1e-3), 15, True)
+        return Converged(abs(decay - 1e-3), 15, True)
 
     monkeypatch.setattr(gal2017, "fit", fake_fit)
     trained = None

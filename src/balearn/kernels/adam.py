@@ -14,14 +14,13 @@ class Adam:
         learning_rate: float,
         weight_decay: float = 0.0,
         *,
-        decoupled: bool = False,
         betas: tuple[float, float] = (0.9, 0.999),
     ) -> None:
-        """`decoupled` makes it AdamW. To follow a schedule, fill `learning_rate` in place."""
+        """To follow a schedule, fill `learning_rate` in place."""
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
         device = self.parameters[0].device
         self.learning_rate = torch.full((), learning_rate, device=device)
-        self.weight_decay, self.decoupled, self.betas = weight_decay, decoupled, betas
+        self.weight_decay, self.betas = weight_decay, betas
         self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
         self.counts = [torch.zeros((), device=device) for _ in self.parameters]
@@ -37,7 +36,7 @@ class Adam:
                 parameters, gradients, means, squares, [], counts,
                 fused=True, capturable=loss.is_cuda, amsgrad=False, maximize=False, eps=1e-8,
                 lr=self.learning_rate, beta1=self.betas[0], beta2=self.betas[1],
-                weight_decay=self.weight_decay, decoupled_weight_decay=self.decoupled,
+                weight_decay=self.weight_decay,
             )  # fmt: skip
         for parameter in parameters:
             parameter.grad = None

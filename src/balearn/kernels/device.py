@@ -3,7 +3,7 @@
 import ctypes
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import torch
 
@@ -55,6 +55,19 @@ def using_threads(threads: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def standard_modes(device: torch.device) -> Iterator[None]:
+    """Compute in true float32 with gradients on, whatever the caller's program has switched."""
+    with ExitStack() as restore, torch.inference_mode(False):
+        restore.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        if device.type == "cuda":
+            cudnn = torch.backends.cudnn
+            restore.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
+        yield
 
 
 def tune_process(threads: int) -> None:

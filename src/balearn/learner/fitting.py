@@ -16,6 +16,7 @@ from balearn.learner.labels import Label, LabelSet
 from balearn.learner.pool import ImagePool
 from balearn.learner.spec import Seeds
 from balearn.models.posteriors.base import Posterior
+from balearn.models.posteriors.noisy_network import NoisyNetwork
 from balearn.models.prediction import Predictor
 from balearn.models.spec import ModelSpec
 from balearn.models.task import TrainingTask
@@ -69,10 +70,23 @@ def make_task(
 
 def fit_posterior(task: TrainingTask, previous: Posterior | None = None) -> Posterior:
     """`previous` is left as it is, so that nothing is lost if training fails."""
-    posterior = task.spec.new_posterior() if previous is None else copy.deepcopy(previous)
+    posterior = task.spec.new_posterior()
+    if previous is not None:  # copied as a checkpoint would be, so that resuming changes nothing
+        posterior.restore(copy.deepcopy(dict(previous.state())), task)
     with seeded(task.seed, task.images.device), torch.enable_grad():
         posterior.fit(task)
+    if not isinstance(posterior, NoisyNetwork):
+        _check_classes(posterior, task)
     return posterior
+
+
+def _check_classes(posterior: Posterior, task: TrainingTask) -> None:
+    blocks = posterior.predictor(task.samples, 0).blocks(task.images, task.train.indices[:2])
+    if (found := next(blocks).logits.shape[2]) != task.classes:
+        raise InputError(
+            f"{type(posterior).__name__}.logits gave {found} classes, and the task has "
+            f"{task.classes}: a class with no label yet needs its column too"
+        )
 
 
 def check_trainable(training: Training, labels: LabelSet) -> None:
@@ -80,7 +94,10 @@ def check_trainable(training: Training, labels: LabelSet) -> None:
         names = sorted(set(labels.train.values()))
         found = f"only {names[0]!r} has any" if names else "there are none"
         raise InputError(f"a model needs labels of at least two classes, and {found}")
-    if find_recipe(training.recipe).validates and not labels.validation:
+    recipe = find_recipe(training.recipe)
+    if recipe.validates and len(labels.train) < 2:
+        raise InputError(f"recipe {training.recipe.base} needs at least two training labels")
+    if recipe.validates and not labels.validation:
         raise InputError(
             f"recipe {training.recipe.base} stops on a validation set: teach that first, with "
             "teach(positions, labels, validation=True)"

@@ -101,8 +101,10 @@ def as_classes(given: Any) -> tuple[Label, ...]:
 
 def _as_list(name: str, given: Any) -> list[Any]:
     """Python's own values, from an array, a tensor, a column or one value alone."""
-    if isinstance(given, Mapping | Set):
-        raise InputError(f"{name} should be a list or an array, not {type(given).__name__}")
+    if isinstance(given, Mapping | Set) or hasattr(given, "columns"):
+        raise InputError(
+            f"{name} should be a list, an array or one column, not {type(given).__name__}"
+        )
     given = _plain(given)
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         return [given]

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from balearn.base.errors import InputError
 from balearn.base.wording import counted, some_of
-from balearn.kernels.device import choose_device, synchronise, using_threads
+from balearn.kernels.device import choose_device, standard_modes, synchronise, using_threads
 from balearn.learner import saving
 from balearn.learner.fitting import Fit
 from balearn.learner.labels import Label, LabelSet, as_classes, as_positions
@@ -56,7 +56,8 @@ class Learner:
             warnings.warn(f"x: {notice}", stacklevel=2)
         spec, labels = options.spec(trunk, run), LabelSet(np.arange(len(pool)), declared)
         self.state = LearnerState(spec, pool, labels, Seeds(spec.seed, run), options.resolver.code)
-        self.state.check_methods()
+        with standard_modes(device):
+            self.state.check_methods()
         self.seconds = {}
 
     @classmethod
@@ -236,16 +237,16 @@ class Learner:
             raise InputError("at is empty")
         state = self._up_to_date(self.state)
         assert state.fit is not None
-        with using_threads(state.spec.threads), torch.no_grad():
+        with using_threads(state.spec.threads), standard_modes(images.device), torch.no_grad():
             yield state.fit, images, state.on_device(positions)
         self.state = state
 
     @contextmanager
     def _computing(self, step: str) -> Iterator[None]:
-        start = time.perf_counter()
-        with using_threads(self.state.spec.threads):
+        start, device = time.perf_counter(), self.state.pool.images.device
+        with using_threads(self.state.spec.threads), standard_modes(device):
             yield
-        synchronise(self.state.pool.images.device)
+        synchronise(device)
         self.seconds[step] = time.perf_counter() - start
 
 

@@ -47,7 +47,9 @@ class Options:
     @classmethod
     def of(cls, given: Mapping[str, Any], applicable: Sequence[str] = FOR_A_LEARNER) -> "Options":
         code: dict[str, Any] = {}
-        given, defaults = merge({}, plugins.name_callables(given, code)), Defaults()
+        # In a list, a method's options are not taken for dotted settings.
+        lone = {key: [given[key]] for key in _DEFAULTS if isinstance(given.get(key), Mapping)}
+        given, defaults = merge({}, plugins.name_callables({**given, **lone}, code)), Defaults()
         settings = resolve_settings(given, defaults.settings() | _DEFAULTS)
         for key in (keys := flatten(given)):
             if key not in applicable and key.partition(".")[0] not in applicable:

@@ -1,7 +1,7 @@
 """A learner in one safetensors file: JSON and arrays under a checksum, and no pickle."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,31 +11,30 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 import balearn
-from balearn.base import plugins
 from balearn.base.arrays import Arrays, read_arrays, write_arrays
 from balearn.base.errors import DamagedFileError, InputError, unknown_name
-from balearn.kernels.device import choose_device
+from balearn.kernels.device import choose_device, standard_modes
 from balearn.learner.features import FrozenTrunk
 from balearn.learner.labels import Label, LabelSet
 from balearn.learner.pool import ImagePool, Preparation, pool_of
+from balearn.learner.saved_methods import TO_GO_ON, TO_PREDICT, check_options, given_code
 from balearn.learner.sources import open_source
 from balearn.learner.spec import LearnerSpec, Seeds
 from balearn.learner.state import LearnerState
 from balearn.learner.storing import split_state
-from balearn.settings.functions import FUNCTIONS
 from balearn.settings.reading import validate
 from balearn.settings.records import Record
 from balearn.settings.schema import Settings
 
 MODEL_FORMAT = 1
 _POSTERIOR = "posterior/"
-_TO_PREDICT, _TO_GO_ON = ("network", "trunk", "models"), ("functions", "score", "recipe")
 
 
 class Saved(Record):
     model_format: int = MODEL_FORMAT
     version: str  # of balearn
     spec: LearnerSpec
+    callables: list[str]  # the names in `spec` that stand for code passed in Python
     preparation: Preparation
     photographs: bool
     input_shape: tuple[int, ...]  # of one stored row
@@ -57,6 +56,7 @@ def save(state: LearnerState, place: str | os.PathLike[str]) -> None:
     saved = Saved(
         version=balearn.__version__,
         spec=state.spec,
+        callables=sorted(state.code),
         preparation=pool.preparation,
         photographs=pool.photographs,
         input_shape=pool.images.values.shape[1:],
@@ -70,6 +70,7 @@ def save(state: LearnerState, place: str | os.PathLike[str]) -> None:
     )
     arrays = {_POSTERIOR + name: array for name, array in arrays.items()}
     try:
+        check_options(state.spec)
         write_arrays(path, saved.model_dump(mode="json"), arrays | {"offered": labels.offered})
     except OSError as error:
         raise InputError(f"path: cannot write {path}: {error.strerror}") from error
@@ -79,14 +80,18 @@ def save(state: LearnerState, place: str | os.PathLike[str]) -> None:
 
 def load(place: str | os.PathLike[str], x: Any, given: Mapping[str, Any]) -> LearnerState:
     saved, arrays = _read(path := _path(place))
-    known = [*_TO_PREDICT, *_TO_GO_ON, "device", "threads"]
+    known = [*TO_PREDICT, *TO_GO_ON, "device", "threads"]
     if unknown := sorted(given.keys() - set(known)):
         raise InputError(unknown_name("argument", unknown[0], known))
     machine = validate(Settings, {key: given[key] for key in given.keys() & {"device", "threads"}})
     spec, device = saved.spec, choose_device(machine.device)
     if "threads" in given:
         spec = spec.model_copy(update={"threads": machine.threads})
-    code = _own_code(path, spec, given, _TO_PREDICT if x is None else _TO_PREDICT + _TO_GO_ON)
+    methods = {key: value for key, value in given.items() if key in TO_PREDICT + TO_GO_ON}
+    if saved.preparation.frozen:  # `trunk` then says where it is
+        methods.pop("trunk", None)
+    needed = TO_PREDICT if x is None else TO_PREDICT + TO_GO_ON
+    code = given_code(path, spec, saved.callables, methods, needed)
 
     preparation = _with_its_trunk(path, saved.preparation, given.get("trunk"))
     if x is None:
@@ -102,7 +107,8 @@ def load(place: str | os.PathLike[str], x: Any, given: Mapping[str, Any]) -> Lea
     if saved.posterior is None or saved.seed is None:
         return state
     weights = {k.removeprefix(_POSTERIOR): v for k, v in arrays.items() if k.startswith(_POSTERIOR)}
-    state = state.restored(saved.rounds - 1, saved.posterior, weights)
+    with standard_modes(device):
+        state = state.restored(saved.rounds - 1, saved.posterior, weights)
     return replace(state, fit=state.fit and replace(state.fit, seed=saved.seed))
 
 
@@ -134,37 +140,6 @@ def _read(path: Path) -> tuple[Saved, Arrays]:
         return Saved.model_validate(record), arrays
     except (DamagedFileError, OSError, KeyError, ValidationError) as error:
         raise InputError(f"path: {path} is damaged, or is no model that balearn saved") from error
-
-
-def _own_code(
-    path: Path, spec: LearnerSpec, given: Mapping[str, Any], needed: tuple[str, ...]
-) -> dict[str, Any]:
-    """The user's callables, under the names that the file has for them."""
-    code, missing = {}, []
-    for argument, target in _named(spec):
-        if isinstance(value := given.get(argument), str):
-            plugins.search_in(Path.cwd())
-            value = plugins.load(value)
-        if value is not None:
-            code[target] = value
-        elif argument in needed:
-            missing.append(f"{argument}= (it was {target})")
-    if missing:
-        raise InputError(f"{path} needs your own code: give balearn.load {' and '.join(missing)}")
-    return code
-
-
-def _named(spec: LearnerSpec) -> Iterator[tuple[str, str]]:
-    training = spec.training
-    names = {
-        "network" if training.network else "trunk": training.network or training.trunk,
-        "models": training.model.base,
-        "recipe": training.recipe.base,
-        "functions": spec.function.base,
-    }
-    if spec.function.base in FUNCTIONS:
-        names["score"] = str(spec.function.options.get("score"))
-    return ((argument, name) for argument, name in names.items() if plugins.is_target(name))
 
 
 def _with_its_trunk(path: Path, preparation: Preparation, name: Any) -> Preparation:

@@ -25,12 +25,23 @@ def split_state(posterior: Posterior) -> tuple[dict[str, Any], dict[str, np.ndar
                 arrays[_NUMPY + name] = np.array(value, order="C")
             else:
                 record[name] = json.loads(json.dumps(value))
+                _check_keys(value)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{type(posterior).__name__}.{name} cannot be stored ({error}). Keep only tensors, "
                 "arrays and JSON values in it, or define state() and restore()"
             ) from None
     return record, arrays
+
+
+def _check_keys(value: Any) -> None:
+    """JSON would turn a number that is a key into text, without a word."""
+    if isinstance(value, dict):
+        if wrong := [key for key in value if not isinstance(key, str)]:
+            raise TypeError(f"the key {wrong[0]!r} is not text")
+        value = list(value.values())
+    for item in value if isinstance(value, list | tuple) else ():
+        _check_keys(item)
 
 
 def join_state(task: TrainingTask, record: Mapping[str, Any], arrays: Arrays) -> Posterior:

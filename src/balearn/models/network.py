@@ -10,6 +10,7 @@ class Classifier(nn.Module):
     """From inputs to logits: noisy in training mode, and from the mean weights otherwise."""
 
     sampled: bool  # whether the noise stays on to predict
+    has_own_layers = False  # a user's
 
     @property
     def samples_every_layer(self) -> bool:
@@ -79,6 +80,8 @@ class Network(Classifier):
 
 class OwnNetwork(Classifier):
     """A user's whole network, which keeps its own dropout and batch norm."""
+
+    has_own_layers = True
 
     def __init__(self, module: nn.Module, sampled: bool) -> None:
         super().__init__()

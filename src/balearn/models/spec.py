@@ -56,7 +56,11 @@ class ModelSpec:
             if self.network:
                 return self._own_network(self.network, noise.sampled)
             network = self._trunk_and_head(noise, hyperparameters)
-            return network.to(memory_format=torch.channels_last)
+            network.to(memory_format=torch.channels_last)
+            if not self.trunk.built_in:
+                network.has_own_layers = True
+                self._keep_contiguous_if_needed(network.trunk)
+            return network
 
     def is_pretrained(self) -> bool:
         """Whether a user's trunk or network starts mostly from weights that no seed changes."""
@@ -111,6 +115,16 @@ class ModelSpec:
         head = noisy(hidden, "1"), norm, noisy(output, "2")
         return Network(trunk, *head, noise.sampled, trunk_dropout)
 
+    def _keep_contiguous_if_needed(self, trunk: nn.Module) -> None:
+        """Channels-last is faster, but a trunk that flattens with `view` cannot take it."""
+        try:
+            with torch.no_grad():
+                trunk.eval()(torch.zeros(2, *self.shape[1:], self.shape[0]).movedim(-1, 1))
+        except RuntimeError:
+            trunk.to(memory_format=torch.contiguous_format)
+            trunk.register_forward_pre_hook(_contiguous)
+        trunk.train()
+
     def _module(self, name: str, target: str, argument: Any) -> nn.Module:
         make = load(target, self.code)
         if isinstance(make, nn.Module) or not callable(make):
@@ -124,7 +138,7 @@ class ModelSpec:
         if not isinstance(module, nn.Module):
             raise InputError(f"{name} should return an nn.Module, not {type(module).__name__}")
         # A user's function may hand out one module every time, which training must not change.
-        return module if self.trunk.built_in and not self.network else copy.deepcopy(module).cpu()
+        return module if self.trunk.built_in and not self.network else _copied(module).cpu()
 
     def _probe(self, name: str, module: nn.Module) -> Tensor:
         try:
@@ -140,6 +154,17 @@ class ModelSpec:
 
     def _example(self) -> Tensor:
         return torch.zeros(2, *self.shape)
+
+
+def _copied(module: nn.Module) -> nn.Module:
+    """torch refuses to copy a computed tensor, such as the weight under `weight_norm`."""
+    held = (value for layer in module.modules() for value in vars(layer).values())
+    memo = {id(x): x.detach().clone() for x in held if isinstance(x, Tensor) and not x.is_leaf}
+    return copy.deepcopy(module, memo)
+
+
+def _contiguous(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0].clone(memory_format=torch.contiguous_format)
 
 
 def _replace(parent: nn.Module, replacement: Callable[[nn.Module], nn.Module | None]) -> None:

@@ -41,10 +41,13 @@ class Checkpoints:
         self._journal = Journal(folder)
         self._entries: list[str] = []
 
-    def restore(self, fresh_starts: Container[int] = ()) -> tuple[History, Arrays]:
+    def restore(
+        self, fresh_starts: Container[int] = (), is_whole: Callable[[History], bool] = bool
+    ) -> tuple[History, Arrays]:
         """The longest usable history, with its arrays.
 
         `fresh_starts` are steps that need no arrays, so a longer history can be cut back to them.
+        A history that fails `is_whole` is passed over.
         """
         remove_partial_files(self.folder)
         self._journal.load(self.notify)
@@ -57,7 +60,7 @@ class Checkpoints:
                 self.notify(f"checkpoint {path.name} is damaged; going on from the last good state")
                 continue
             length = self._usable(stored.steps, fresh_starts)
-            if length > len(best[0]):
+            if length > len(best[0]) and is_whole(stored.history[:length]):
                 best = stored.history[:length], stored.arrays if length == len(stored.steps) else {}
                 self._entries = stored.entries[:length]
         return best

@@ -38,7 +38,7 @@ class Plateau:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Converged:
     loss: float
     epochs: int
     converged: bool
@@ -70,7 +70,9 @@ def make_epochs(network: Classifier, task: TrainingTask, weight_decay: float = 0
     )
 
 
-def fit(network: Classifier, task: TrainingTask, max_epochs: int, weight_decay: float = 0.0) -> Fit:
+def fit(
+    network: Classifier, task: TrainingTask, max_epochs: int, weight_decay: float = 0.0
+) -> Converged:
     options = task.options
     epochs = make_epochs(network, task, weight_decay)
     plateau = Plateau(options["patience"], options["tolerance"])
@@ -88,4 +90,4 @@ def fit(network: Classifier, task: TrainingTask, max_epochs: int, weight_decay: 
         if plateau.reached and epoch >= options["min_epochs"]:
             break
     copy_all(state, best)
-    return Fit(plateau.best, epoch, plateau.reached)
+    return Converged(plateau.best, epoch, plateau.reached)

@@ -38,7 +38,8 @@ def make_step(
             value = loss(*tensors)
         optimiser.step(value)
 
-    if device.type != "cuda":
+    # A graph would freeze whatever a user's layers decide in Python, such as which to drop.
+    if device.type != "cuda" or network.has_own_layers:
         return step
     adam_state = [*optimiser.means, *optimiser.squares, *optimiser.counts]
     state = [*network.parameters(), *network.buffers(), *adam_state]

@@ -18,6 +18,8 @@ def open_source(name: str, given: Any) -> Source:
     """`name` is the argument's, for messages."""
     if isinstance(given, str | os.PathLike):
         return FileSource.of_folder(name, Path(given).expanduser())
+    if hasattr(given, "toarray"):
+        raise InputError(f"{name} is a sparse matrix: pass {name}.toarray()")
     sized = hasattr(given, "__len__") and hasattr(given, "__getitem__")
     if not sized or isinstance(given, Mapping | IterableDataset) or getattr(given, "ndim", 1) == 0:
         raise InputError(

@@ -100,4 +100,7 @@ class _PosteriorPredictor(Predictor):
                 f"{type(self.posterior).__name__}.{method} should give shape [{axes}], but for "
                 f"{len(part)} images it gave {list(shape) or type(found).__name__}"
             )
-        return torch.as_tensor(found, dtype=torch.float32, device=part.device)
+        values = torch.as_tensor(found, dtype=torch.float32, device=part.device)
+        if values.isnan().any():
+            raise InputError(f"{type(self.posterior).__name__}.{method} gave NaN")
+        return values

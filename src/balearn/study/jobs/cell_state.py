@@ -50,13 +50,6 @@ class CellState:
         }
 
     @property
-    def starts_afresh(self) -> bool:
-        return (
-            self.round == 0
-            or self.hyperparameters != self.rounds[self.round - 1]["hyperparameters"]
-        )
-
-    @property
     def acquired(self) -> np.ndarray:
         """Every image that has been paid for, in order."""
         return np.array([index for done in self.history for index in done["added_index"]], np.int64)

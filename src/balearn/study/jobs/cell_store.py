@@ -57,7 +57,8 @@ class CellStore:
         now = LearnerState(spec, self.data.pool, labels, self.seeds, rounds=state.round)
         now = now.with_hyperparameters(state.hyperparameters)
         now.check_methods()
-        learner = Learner.from_state(now if state.starts_afresh else self._restored(now, weights))
+        afresh = state.round in state.fresh_starts
+        learner = Learner.from_state(now if afresh else self._restored(now, weights))
         if state.history:
             return learner, np.array(state.history[-1]["chosen"], np.int64)
         self._first = split.train if len(split.train) else learner.query(job.initial)

@@ -65,9 +65,9 @@ def cell(job: jobs.CellJob, context: JobContext) -> None:
     winners = {size: read_table(root / path)[1]["winner"] for size, path in job.searches.items()}
     state = CellState(plan_rounds(job, winners))
     checkpoints = context.checkpoints(state.rounds)
-    state.history, weights = checkpoints.restore(state.fresh_starts)
-    if not has_kept_all(job, state.history, root):
-        state.history = []
+    state.history, weights = checkpoints.restore(
+        state.fresh_starts, lambda history: has_kept_all(job, history, root)
+    )
     if not state.finished:
         data = context.data(job.setup, state.round)
         from balearn.study.jobs.cell import run_cell

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from balearn.base.seeds import digest
-from balearn.settings.datasets import DatasetInfo
+from balearn.settings.datasets import BUILT_IN, DatasetInfo
 from balearn.settings.schema import Settings
 from balearn.study.plan import jobs
 
@@ -44,7 +44,8 @@ class JobNamer:
         """Jobs of one `identity` that differ in `extent`, how far they go, share checkpoints."""
         # These names are part of other jobs' identities, so they hold none of the user's, which
         # can change. `file_names` gives the files those afterwards.
-        slug = self.dataset.name if self.dataset.source == self.dataset.name else "own"
+        source = self.dataset.source
+        slug = source if source in (*BUILT_IN, self.dataset.name) else "own"
         stem = "-".join(re.sub(r"[^a-z0-9_]", "_", str(w).lower())[:30] for w in [slug, *words])
         line = f"{stem}-{digest(identity)}"
         name = line if extent is None else f"{line}-{digest(extent, 8)}"
