@@ -47,12 +47,13 @@ def measure(probs, features, labelled_features, batch=10, repeats=3):
         if "pixels" in function.needs:
             continue
         seconds, rises = [], []
+        extra = {"labelled_probs": probs[: len(labelled_features)]} if name == "bait" else {}
         for seed in range(repeats):
             before = _reset_peak()
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", TooFewSamplesWarning)
                 start = time.perf_counter()
-                balearn.select(name, batch, probs, features, labelled_features, seed)
+                balearn.select(name, batch, probs, features, labelled_features, seed, **extra)
                 seconds.append(time.perf_counter() - start)
             if before is not None:
                 rises.append(_megabytes("VmHWM") - before)

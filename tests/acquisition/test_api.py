@@ -25,6 +25,12 @@ def awkward_pool(pool, samples, classes, kind, seed):
     return probs[rows], features[rows], features[: seed % 3]
 
 
+def select(name, k, probs, features, labelled, **options):
+    if name == "bait":
+        options["labelled_probs"] = np.full((len(labelled), 1, probs.shape[2]), 1 / probs.shape[2])
+    return balearn.select(name, k, probs, features, labelled, **options)
+
+
 @pytest.mark.parametrize("name", NAMES)
 @settings(derandomize=True, deadline=None, max_examples=25, database=None)
 @given(
@@ -43,7 +49,7 @@ def awkward_pool(pool, samples, classes, kind, seed):
 @example(pool=9, samples=6, classes=10, kind="sharp", k=9, seed=1, dtype=np.float64)
 def test_k_distinct_valid_positions(name, pool, samples, classes, kind, k, seed, dtype):
     inputs = [x.astype(dtype) for x in awkward_pool(pool, samples, classes, kind, seed)]
-    chosen = balearn.select(name, k, *inputs, seed=seed)
+    chosen = select(name, k, *inputs, seed=seed)
     assert chosen.dtype == np.int64
     assert len(chosen) == len(set(chosen) & set(range(pool))) == min(k, pool)
     if FUNCTIONS[name].kind == "score":
@@ -56,7 +62,7 @@ def test_k_distinct_valid_positions(name, pool, samples, classes, kind, k, seed,
 def test_repeats_itself_and_changes_nothing(name):
     inputs = awkward_pool(30, 6, 10, "plain", seed=2)
     copies, states = [x.copy() for x in inputs], (torch.get_rng_state(), np.random.get_state())
-    first, second = (balearn.select(name, 8, *inputs, seed=5).tolist() for _ in range(2))
+    first, second = (select(name, 8, *inputs, seed=5).tolist() for _ in range(2))
     assert first == second
     np.testing.assert_equal(list(inputs), copies)
     assert torch.equal(torch.get_rng_state(), states[0])
@@ -66,8 +72,8 @@ def test_repeats_itself_and_changes_nothing(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_nothing_to_choose(name):
     probs, features, labelled = awkward_pool(4, 2, 3, "plain", seed=2)
-    assert balearn.select(name, 0, probs, features, labelled).shape == (0,)
-    assert balearn.select(name, 3, probs[:0], features[:0], labelled).shape == (0,)
+    assert select(name, 0, probs, features, labelled).shape == (0,)
+    assert select(name, 3, probs[:0], features[:0], labelled).shape == (0,)
 
 
 @pytest.mark.parametrize("name", ["random", "badge", "power_bald", "power_margin"])
@@ -153,7 +159,7 @@ def test_every_function_refuses_bad_probs(name, probs, message):
         ("badge", {"probs": P, "features": F[:3]}, "4 images but features has 3"),
         ("coreset", {"features": F[0]}, "features must have shape"),
         ("coreset", {"features": with_one(F, np.nan)}, "features contains NaN"),
-        ("coreset", {"features": F, "labelled_features": F[:, :2]}, "width 3.*width 2"),
+        ("coreset", {"features": F, "labelled_features": F[:, :2]}, "4, 3.*4, 2"),
         ("bald", {"probs": P, "k": -1}, "k must be"),
         ("bald", {"probs": P, "k": 2.5}, "k must be"),
         ("random", {"probs": P, "seed": None}, "seed must be"),

@@ -52,7 +52,8 @@ def test_resolved_options_resolve_to_the_same_entry(name):
 
 def test_only_disagreement_needs_a_posterior():
     assert {name for name, entry in FUNCTIONS.items() if "posterior" in entry.needs} == {
-        *("bald", "batchbald", "power_bald", "mean_std", "variance", "vote_entropy", "mean_kl")
+        *("bald", "batchbald", "power_bald", "mean_std", "variance", "vote_entropy", "mean_kl"),
+        "epig",
     }
 
 

@@ -24,6 +24,7 @@ __all__ = ["INPUTS", "inputs_of", "score", "select", "top"]
 INPUTS: dict[str, list[set[str]]] = {
     "probs": [{"probs"}],
     "features": [{"features"}],
+    "labelled_probs": [{"labelled_probs"}],
     "labelled_features": [{"labelled_features"}],
     "pixels": [{"pixels"}],
     "labelled_pixels": [{"pixels"}],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 # Elements in one piece of work: small enough for a CPU's cache, large enough to fill a GPU.
@@ -23,3 +24,10 @@ def chunks(rows: int, width: int, device: torch.device) -> Iterator[slice]:
 def positive(weights: Tensor) -> Tensor:
     """In float64 and just above 0, so that in a product the other factor still orders the zeros."""
     return weights.double().clamp_min(1e-150)
+
+
+def subsample(pool: int, size: int, rng: Generator) -> Tensor:
+    """Positions in order: all of a pool of at most `size`, and otherwise a uniform draw."""
+    if pool <= size:
+        return torch.arange(pool)
+    return torch.from_numpy(rng.choice(pool, size, replace=False)).sort().values

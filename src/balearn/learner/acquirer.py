@@ -88,6 +88,8 @@ class Acquirer:
     def _selector_inputs(self, pool: Tensor, labelled: Labelled) -> dict[str, Any]:
         needs = self.function.needs
         inputs: dict[str, Any] = self._whole(self.images, pool)
+        if "labelled_probs" in needs:
+            inputs["labelled_probs"] = self._whole(self.images, labelled.indices)["probs"]
         if "labelled_features" in needs:
             inputs["labelled_features"] = self.predictor.features(self.images, labelled.indices)
         if "pixels" in needs:

@@ -63,7 +63,8 @@ class LearnerState:
         spec = replace(self.task(0).spec, classes=max(2, len(self.labels.classes)))
         if isinstance(posterior := spec.new_posterior(), NoisyNetwork):
             network = spec.build(training.hyperparameters, 0)
-            if "posterior" in needs and posterior.members == 1 and not network.sampled:
+            varies = network.sampled or posterior.members > 1 or not posterior.needs_noise
+            if "posterior" in needs and not varies:
                 raise InputError(
                     f"{self.spec.function.base} measures how samples disagree, and network "
                     f"{training.network} has no dropout: add some, or use an ensemble"

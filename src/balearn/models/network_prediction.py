@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from balearn.base.errors import InputError
 from balearn.base.seeds import derive_seed
 from balearn.models.head_prediction import HeadPredictor
 from balearn.models.inputs import Images
@@ -44,7 +47,7 @@ class OwnPredictor(Predictor):
         for part in _parts(images, indices):
             inputs = images.take(part)
             logits = no_logits(part) if sampling == "none" else self._logits(inputs)
-            yield Block(logits, _last_inputs(self.networks[0], inputs) if hidden else None)
+            yield Block(logits, _features(self.networks[0], inputs) if hidden else None)
 
     def _logits(self, inputs: Tensor) -> Tensor:
         samples = [
@@ -61,21 +64,38 @@ def _parts(images: Images, indices: Tensor) -> Sequence[Tensor]:
     return indices.split(min(max(1, pixels // math.prod(images.shape[1:])), _MOST_IMAGES))
 
 
-def _last_inputs(network: nn.Module, inputs: Tensor) -> Tensor:
+@torch.no_grad()
+def last_layer(network: Classifier, inputs: Tensor) -> nn.Module:
+    """The linear layer that gives the logits."""
+    if isinstance(network, Network):
+        return network.output.layer
+    logits, last = _traced(network.eval(), inputs)
+    if last is None or last.layer.out_features != logits.shape[1] or last.inputs.dim() != 2:
+        raise InputError("laplace needs a network that ends in an nn.Linear over the classes")
+    return last.layer
+
+
+def _features(network: nn.Module, inputs: Tensor) -> Tensor:
     """Or the logits, if it has no linear layer."""
-    seen: list[Tensor] = []
+    logits, last = _traced(network, inputs)
+    return (last.inputs if last else logits).reshape(len(inputs), -1).float()
 
-    def remember(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
-        seen[:] = arguments
 
-    hooks = [
-        layer.register_forward_pre_hook(remember)
-        for layer in network.modules()
-        if isinstance(layer, nn.Linear)
-    ]
-    try:
-        logits = network(inputs)
-    finally:
-        for hook in hooks:
-            hook.remove()
-    return (seen[0] if seen else logits).reshape(len(inputs), -1).float()
+class _Call(NamedTuple):
+    layer: nn.Linear
+    inputs: Tensor
+
+
+def _traced(network: nn.Module, inputs: Tensor) -> tuple[Tensor, _Call | None]:
+    """The logits, and the last call of a linear layer."""
+    last = None
+
+    def remember(layer: nn.Linear, arguments: tuple[Tensor, ...]) -> None:
+        nonlocal last
+        last = _Call(layer, arguments[0])
+
+    with ExitStack() as hooks:
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear):
+                hooks.enter_context(layer.register_forward_pre_hook(remember))
+        return network(inputs), last

@@ -14,6 +14,7 @@ Need = Literal[
     "posterior",  # the samples must disagree, so a model without a posterior skips it
     "joint",  # sample t must be one network for every image
     "features",  # [pool, width]: the head's hidden layer, with no noise
+    "labelled_probs",  # as probs, of the labelled images
     "labelled_features",  # [labelled, width]
     "pixels",  # pixels [pool, n], labelled_pixels [labelled, n] and labels [labelled]
     "labels",  # [labelled], from 0 to classes - 1
@@ -24,11 +25,12 @@ Need = Literal[
 # A selector sees the whole pool and builds the batch.
 Kind = Literal["score", "selector"]
 
-_FOR_SELECTORS = {"labelled_features", "pixels", "labels", "targets", "learner"}
+_FOR_SELECTORS = {"labelled_probs", "labelled_features", "pixels", "labels", "targets", "learner"}
 _IMPLIED = {
     "samples": ("probs",),
     "posterior": ("probs", "samples"),
     "joint": ("probs", "samples"),
+    "labelled_probs": ("probs",),
     "labelled_features": ("features",),
 }
 
@@ -85,6 +87,11 @@ FUNCTIONS: dict[str, Function] = {
     "badge": _selector("geometry:badge", "probs features", origin=True),
     "power_bald": _selector("stochastic:power", "posterior", base="bald", beta=1.0),
     "power_margin": _selector("stochastic:power", "probs", base="margin", beta=1.0),
+    "maxherding": _selector("coverage:maxherding", "labelled_features", sample=5000),
+    "uherding": _selector("coverage:uherding", "labelled_features", base="margin", sample=5000),
+    "typiclust": _selector("coverage:typiclust", "labelled_features", neighbours=20, sample=5000),
+    "bait": _selector("information:bait", "labelled_probs labelled_features", sample=5000),
+    "epig": _selector("information:epig", "posterior joint targets"),
     "mbr": _selector("mbr:mbr", "pixels", max_pool=5000, neighbours=10),
 }
 

@@ -104,6 +104,7 @@ MODELS: dict[str, Model] = {
     ),
     "bbb": Model(f"{_IN}bbb:BayesByBackprop", _PRIORS, BayesByBackpropOptions, needs_our_head=True),
     "ensemble": replace(_CLASSICAL, options=EnsembleOptions),
+    "laplace": Model(f"{_IN}laplace:Laplace", _DROPOUT, searched_as="mcdo"),
     "mcdo_full": Model(
         f"{_IN}mcdo:MonteCarloDropoutThroughout",
         {**_DROPOUT, "dropout_conv": replace(_RATE, default=0.1)},

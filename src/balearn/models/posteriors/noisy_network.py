@@ -25,6 +25,7 @@ class NoisyNetwork(Posterior):
 
     warm_starts = True
     sampled = True  # whether the noise stays on to predict
+    needs_noise = True  # for its samples to differ
 
     def __init__(self, members: int = 1, kl_schedule: str = "uniform", **options: Any) -> None:
         """The recipe reads `kl_schedule` itself. The other options are for the layers."""

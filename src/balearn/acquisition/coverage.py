@@ -1,0 +1,111 @@
+"""Selectors that spread the labels over the dense parts of the pool."""
+
+import warnings
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from balearn.acquisition.distances import Targets, centred, polar
+from balearn.acquisition.ranking import chunks, subsample
+
+_RATED_TOGETHER = 64
+_COPY = 1e-5  # a squared distance below this, between directions, is rounding
+
+
+def maxherding(
+    k: int, features: Tensor, labelled_features: Tensor, *, sample: int, rng: Generator
+) -> Tensor:
+    """Greedily, the images that bring the pool nearest to a labelled image."""
+    kept = subsample(len(features), max(sample, k), rng).to(features.device)
+    points, labelled = polar(features[kept])[0], polar(labelled_features)[0]
+    return kept[_herd(k, points, labelled, torch.ones_like(points[:, 0]), 1.0)]
+
+
+def uherding(
+    k: int,
+    scores: Tensor,
+    features: Tensor,
+    labelled_features: Tensor,
+    *,
+    sample: int,
+    rng: Generator,
+) -> Tensor:
+    """`maxherding` in which an image counts as its doubt, and nearness shrinks as labels come."""
+    kept = subsample(len(features), max(sample, k), rng).to(features.device)
+    points, labelled = polar(features[kept])[0], polar(labelled_features)[0]
+    return kept[_herd(k, points, labelled, scores[kept].to(points), _least_gap(labelled))]
+
+
+def _least_gap(labelled: Tensor) -> float:
+    """The least squared distance between two that are not copies; 1 if there are no two."""
+    targets, least = Targets(labelled), torch.inf
+    for part in chunks(len(labelled), len(labelled), labelled.device):
+        squared = targets.squared_distances(labelled[part])
+        least = min(least, float(squared.masked_fill_(squared < _COPY, torch.inf).min()))
+    return 1.0 if least == torch.inf else least
+
+
+def _herd(k: int, points: Tensor, labelled: Tensor, weights: Tensor, width: float) -> Tensor:
+    targets = Targets(points)
+
+    def kernel(others: Tensor) -> Tensor:
+        return targets.squared_distances(others).div_(-width).exp_()
+
+    covered = torch.zeros_like(weights)
+    for part in chunks(len(labelled), len(points), points.device):
+        covered = torch.maximum(covered, kernel(labelled[part]).amax(dim=0))
+    # Gains only fall, so an image's last gain bounds its next, and few need rating again.
+    bounds, chosen = torch.full_like(weights, torch.inf), list[int]()
+    while len(chosen) < k:
+        rated = bounds == -torch.inf
+        while not rated[best := int(bounds.argmax())]:
+            stale = bounds.masked_fill(rated, -torch.inf)
+            batch = stale.topk(min(_RATED_TOGETHER, int((~rated).sum()))).indices
+            bounds[batch] = kernel(points[batch]).sub_(covered).clamp_min_(0) @ weights
+            rated[batch] = True
+        chosen.append(best)
+        bounds[best] = -torch.inf
+        covered = torch.maximum(covered, kernel(points[best : best + 1])[0])
+    return torch.tensor(chosen, device=points.device)
+
+
+def typiclust(
+    k: int,
+    features: Tensor,
+    labelled_features: Tensor,
+    *,
+    neighbours: int,
+    sample: int,
+    rng: Generator,
+) -> Tensor:
+    """From the largest clusters that have the fewest labels, each one's most typical image."""
+    kept = subsample(len(features), max(sample, k), rng)
+    points = torch.cat(centred(features[kept.to(features.device)], labelled_features)).cpu()
+    cluster = clusters_of(points, len(labelled_features) + k, rng)
+    is_open = np.arange(len(points)) < len(kept)
+    sizes, chosen = np.bincount(cluster), []
+    for _ in range(k):
+        left = np.bincount(cluster[is_open], minlength=len(sizes))
+        wanted = min(np.flatnonzero(left), key=lambda c: (sizes[c] - left[c], -sizes[c]))
+        members = np.flatnonzero(cluster == wanted)
+        spread = np.where(is_open[members], _mean_distances(points[members], neighbours), np.inf)
+        chosen.append(pick := members[spread.argmin()])
+        is_open[pick] = False
+    return kept[chosen]
+
+
+def clusters_of(points: Tensor, count: int, rng: Generator) -> np.ndarray:
+    from sklearn.cluster import KMeans  # a second to import, and no other function needs it
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Number of distinct clusters")  # the rest are copies
+        return KMeans(count, random_state=rng.integers(2**32)).fit_predict(points.numpy())
+
+
+def _mean_distances(points: Tensor, neighbours: int) -> np.ndarray:
+    """From each point to its nearest others. The smaller, the more typical it is."""
+    count = min(neighbours, len(points) - 1)
+    nearest = torch.cdist(points, points).topk(count + 1, largest=False).values[:, 1:]
+    return (nearest.sum(dim=1) / max(count, 1)).numpy()
