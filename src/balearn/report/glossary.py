@@ -32,6 +32,9 @@ ABOUT = {
             "blundell2015weight",
         ),
         "ensemble": About("Ordinary networks trained apart, each one sample.", "beluch2018power"),
+        "laplace": About(
+            "A Gaussian over the last layer of an ordinary network.", "daxberger2021laplace"
+        ),
         "mcdo_full": About("Monte Carlo dropout, after each convolution too.", "gal2016bayesian"),
         "bbb_full": About("Bayes by Backprop, in the convolutions too.", "blundell2015weight"),
     },
@@ -79,6 +82,23 @@ ABOUT = {
         "power_margin": About(
             "Draws images by chance, favouring those whose two likeliest classes are close.",
             "kirsch2023stochastic",
+        ),
+        "maxherding": About(
+            "Picks the images that best cover the pool's features.", "bae2024generalized"
+        ),
+        "uherding": About(
+            "Picks the images that best cover the uncertain part of the pool.", "bae2025uncertainty"
+        ),
+        "typiclust": About(
+            "Picks the most typical image of each cluster that has no label.", "hacohen2022active"
+        ),
+        "bait": About(
+            "Picks the batch that should most lower the last layer's error, by Fisher information.",
+            "ash2021gone",
+        ),
+        "epig": About(
+            "Picks the images whose labels tell most about other images' classes.",
+            "bickfordsmith2023prediction",
         ),
         "mbr": About(
             "Picks the images that should most lower the error on a graph of raw pixels.",

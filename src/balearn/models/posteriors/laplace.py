@@ -1,4 +1,4 @@
-"""`laplace`: a Gaussian over the last layer of a trained network (MacKay 1992).
+"""`laplace`: a Gaussian over the last layer of a trained network.
 
 The network trains as `classical` does. Its last layer's weights are then the Gaussian's mean, and
 the loss's curvature there is its precision: the more the labels pin a direction down, the less the
