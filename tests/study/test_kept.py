@@ -57,6 +57,9 @@ def test_keeping_changes_no_result_and_only_asking_for_more_trains_again(out, tm
 
     run_here(less := shutil.copytree(out, tmp_path / "less"), STUDY)
     assert seconds(less).equals(seconds(out))
+    run_here(less, STUDY, KEEP, {"functions": [{"name": "renamed", "base": "bald"}, "random"]})
+    assert seconds(less).equals(seconds(out))
+    assert len(balearn.kept(less, function="renamed").scores) == 80
     run_here(more := tmp_path / "more", STUDY)
     assert_same_results(more, out)
     run_here(more, STUDY, {"keep": "predictions"})

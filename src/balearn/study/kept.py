@@ -29,7 +29,7 @@ _KEYS = ("dataset", "recipe", "model", "function", "run")
 class Kept:
     """One round of one cell."""
 
-    root: Path
+    folder: Path
     files: Mapping[str, str]
     classes: tuple[str, ...]
 
@@ -74,7 +74,7 @@ class Kept:
                 f"this cell kept no {kind}: add it to the setting `keep`"
                 + ", for a function that gives each image a score" * (kind == "scores")
             )
-        return self.root / self.files[kind]
+        return self.folder / self.files[kind]
 
     def _read(self, kind: str) -> Arrays:
         try:
@@ -108,7 +108,7 @@ def kept(folder: str | os.PathLike[str], round: int = -1, **cell: str | int) -> 
         raise InputError(f"round is {round!r}, and the cell has rounds 0 to {len(rounds) - 1}")
     files = metadata["kept"][round] if "kept" in metadata else {}
     classes = tuple(job.setup.dataset.classes[label] for label in job.setup.subset.classes)
-    return Kept(study.root, files, classes)
+    return Kept(study.kept(job), files, classes)
 
 
 def kinds_to_keep(job: CellJob) -> list[str]:
@@ -119,6 +119,6 @@ def kinds_to_keep(job: CellJob) -> list[str]:
 
 def has_kept_all(job: CellJob, history: History, root: Path) -> bool:
     """If not, the rounds must be trained again, since a checkpoint holds only the last weights."""
-    kinds = kinds_to_keep(job)
+    kinds, folder = kinds_to_keep(job), StudyFolder(root).kept(job)
     files = (done.get("kept", {}).get(kind) for done in history for kind in kinds)
-    return all(file and (root / file).exists() for file in files)
+    return all(file and (folder / file).exists() for file in files)

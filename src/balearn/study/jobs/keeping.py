@@ -13,6 +13,7 @@ from balearn.learner.features import FrozenTrunk
 from balearn.learner.labels import LabelSet
 from balearn.learner.learner import Learner
 from balearn.learner.pool import ImagePool
+from balearn.study.folder import StudyFolder
 from balearn.study.jobs.data import JobData
 from balearn.study.kept import kinds_to_keep
 from balearn.study.plan.jobs import CellJob
@@ -22,6 +23,7 @@ from balearn.training.metrics import Predictions
 class Keeper:
     def __init__(self, job: CellJob, data: JobData, root: Path) -> None:
         self.job, self.data, self.root, self.kinds = job, data, root, kinds_to_keep(job)
+        self.folder = StudyFolder(root).kept(job)
 
     def keep(
         self, learner: Learner, predictions: Predictions, done: dict[str, Any]
@@ -31,17 +33,17 @@ class Keeper:
             return {}
         # Named by the outcome too, since plans that share earlier rounds may differ in this one.
         outcome = digest([done["added_index"], done["nll"], done["chosen"]], 8)
-        stem = f"kept/{self.job.line}/{done['round']:04}-{outcome}"
+        stem = f"{done['round']:04}-{outcome}"
         files = {kind: f"{stem}-{kind}.safetensors" for kind in self.kinds}
         if "predictions" in files:
             test = self.data.test
             tensors = {"index": test.indices, "label": test.labels, **vars(predictions)}
             arrays = {name: x.cpu().contiguous().numpy() for name, x in tensors.items()}
-            write_arrays(self.root / files["predictions"], {}, arrays)
+            write_arrays(self.folder / files["predictions"], {}, arrays)
         if "scores" in files:
-            write_arrays(self.root / files["scores"], {}, self._scores(learner))
+            write_arrays(self.folder / files["scores"], {}, self._scores(learner))
         if "weights" in files:
-            (path := self.root / files["weights"]).unlink(missing_ok=True)
+            (path := self.folder / files["weights"]).unlink(missing_ok=True)
             self._for_new_images(learner).save(path)
         return {"kept": files}
 
