@@ -52,8 +52,39 @@ def test_new_images_of_another_size_are_resized_and_another_scale_is_refused(dig
     learner = Learner(x / 255, **RIDGE).teach(range(60), y[:60])
     large = [Image.fromarray(image).resize((24, 20)).convert("RGB") for image in x[60:]]
     assert (learner.predict(large) == y[60:]).mean() > 0.85
-    with pytest.raises(InputError, match="new has values from 0 to 255"):
+    with pytest.raises(InputError, match="new has values from 0 to 240"):
         learner.predict(x.astype(float))
+
+
+@pytest.mark.parametrize("white", [1, 16, 240])
+@pytest.mark.parametrize("taught_as", [np.uint8, np.int64, np.float32])
+def test_the_same_values_in_any_type_and_any_company_predict_alike(digits, white, taught_as):
+    x, y = np.rint(digits[0] / 240 * white), digits[1]
+    learner = Learner(x.astype(taught_as), **RIDGE).teach(range(60), y[:60])
+    for kind in (np.uint8, np.int64, np.float64):
+        new = x.astype(kind)
+        assert (learner.predict_proba(new) == learner.predict_proba()).all()
+        np.testing.assert_allclose(
+            learner.predict_proba([new[7]]), learner.predict_proba(at=[7]), atol=1e-5
+        )
+
+
+def test_8_bit_images_go_with_fractions_and_with_no_other_scale(digits):
+    x, y = digits
+    for own, new in ((x, x / 255), (x / 255, x)):
+        learner = Learner(own, **RIDGE).teach(range(60), y[:60])
+        assert (learner.predict_proba(new) == learner.predict_proba()).all()
+    for other in (x / 15, x / 100 - 1, x * 16.0):
+        with pytest.raises(InputError, match="bring them to one scale"):
+            Learner(x, **RIDGE).teach(range(60), y[:60]).predict(other)
+
+
+def test_a_frames_columns_cannot_change_places(digits):
+    frame = pd.DataFrame(digits[0].reshape(-1, 64)).add_prefix("pixel")
+    learner = Learner(frame, **RIDGE).teach(range(60), digits[1][:60])
+    assert (learner.predict(frame) == learner.predict(frame.to_numpy())).all()
+    with pytest.raises(InputError, match="own columns, in their order: pixel0, pixel1"):
+        learner.predict(frame[frame.columns[::-1]])
 
 
 @pytest.mark.parametrize("layout", [(8, 8, 3), (3, 8, 8)])

@@ -35,17 +35,16 @@ def test_the_report_shows_that_bald_buys_more_copies_in_a_batch_than_batchbald(t
     study = {
         "datasets": [{"name": "repeated", "base": "digits", "repeat": 3, "pixel_noise": 0.1}],
         "functions": ["bald", "batchbald"],
+        "models": [{"name": "ridge", "base": "own_methods:Ridge", "kind": "posterior"}],
         "runs": 3,
-        "recipe": "frugal",
-        "frugal": {"effort": 3, "pool_sample": 50},
-        "loop": {"batch": 4, "budget": 32, "samples": 50},
+        "loop": {"batch": 4, "budget": 40, "samples": 50},
     }
     run_here(out := tmp_path / "out", study)
     write_tables(out)
     write_page(out)
     bought = pd.read_csv(out / "tables/purchases.csv").set_index("function")
-    assert bought.batch_copies["bald"] > bought.batch_copies["batchbald"] + 2
-    assert "copies" in (out / "report.html").read_text()
+    assert bought.batch_copies_low["bald"] > bought.batch_copies_high["batchbald"]
+    assert "Copies" in (out / "report.html").read_text()
 
 
 def test_junk_is_paid_for_teaches_nothing_and_survives_a_resume(tmp_path, embeddings, monkeypatch):

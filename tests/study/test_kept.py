@@ -51,6 +51,17 @@ def test_kept_weights_predict_new_images_under_the_classes_names(out):
     np.testing.assert_allclose(learner.predict_proba(images), kept.probs, atol=1e-6)
 
 
+def test_kept_weights_know_the_scale_of_floating_point_images(tmp_path):
+    x, y, x_test, y_test = digits()
+    x, x_test = x[:200] / 80 - 0.4, x_test[:60] / 160 - 0.4  # the test images are dimmer
+    np.savez(tmp_path / "own.npz", x_train=x, y_train=y[:200], x_test=x_test, y_test=y_test[:60])
+    study = {"datasets": ["own.npz"], "functions": "random", "loop.budget": 20}
+    run_here(out := tmp_path / "out", study, KEEP)
+    kept = balearn.kept(out)
+    found = kept.learner().predict_proba(x_test[kept.test_indices])
+    np.testing.assert_allclose(found, kept.probs, atol=1e-6)
+
+
 def test_keeping_changes_no_result_and_only_asking_for_more_trains_again(out, tmp_path):
     def seconds(folder):
         return pd.read_parquet(folder / "results.parquet").seconds_train

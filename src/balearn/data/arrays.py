@@ -73,7 +73,15 @@ def from_npz(path: Path) -> Collection:
 
     grey = all(map(is_grey_array, pixels.values()))
     arranged, reading = arrange(path, items, notices), _note_pixels(pixels, notices)
-    return Collection(*arranged, sizes, grey, notices, read, reading=reading)
+    return Collection(
+        *arranged,
+        sizes,
+        grey,
+        notices,
+        read,
+        reading=reading,
+        scale=None if scale == (0, 255) else scale,
+    )
 
 
 def _note_pixels(pixels: dict[str, np.ndarray], notices: list[str]) -> list[str]:

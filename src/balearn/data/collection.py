@@ -54,6 +54,7 @@ class Collection:
     read: Callable[[str, Any], np.ndarray]  # an item's pixels, by its name and their shape
     width: int = 0  # of the features, if they are not images
     reading: Sequence[Any] = ()  # what the pixels depend on, besides the items
+    scale: tuple[float, float] | None = None  # black and white, if the images were not 8-bit
 
     def summary(self) -> Summary:
         # Names count, because an index in the results stands for one. Where they all lie does not.

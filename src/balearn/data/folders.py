@@ -66,5 +66,13 @@ def from_files(source: Path, root: Path, entries: list[Entry], notices: list[str
         return decode(root / name, shape, found.scale, contents[name])
 
     return Collection(
-        classes, train, test, found.sizes, found.grey, notices, read, reading=found.reading
+        classes,
+        train,
+        test,
+        found.sizes,
+        found.grey,
+        notices,
+        read,
+        reading=found.reading,
+        scale=found.scale,
     )

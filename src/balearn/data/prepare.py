@@ -64,7 +64,15 @@ def prepare(info: DatasetInfo, path: Path) -> None:
                 yield _Example(printable(item.name), positions[item.label], pixels)
 
     train, test = examples(collection.train), examples(collection.test)
-    _write(path, info, train, test, skipped, keep_paths=not is_npz(source))
+    _write(
+        path,
+        info,
+        train,
+        test,
+        skipped,
+        keep_paths=not is_npz(source),
+        scale=collection.scale or (),
+    )
 
 
 def _built_in(info: DatasetInfo) -> tuple[Iterator[_Example], Iterator[_Example]]:
@@ -117,6 +125,7 @@ def _write(
     skipped: list[str],
     *,
     keep_paths: bool,
+    scale: Sequence[float] = (),
 ) -> None:
     """`skipped` is read once the examples are spent, so that they can add to it."""
     channels, *sides = info.shape
@@ -143,6 +152,7 @@ def _write(
             {
                 "mean": mean,
                 "std": std,
+                "scale": [float(end) for end in scale],
                 "notices": [*late, *_copies(train, test)],
                 "train_paths": train.names if keep_paths else [],
             }

@@ -37,6 +37,7 @@ class Prepared:
     std: tuple[float, ...]  # never 0
     notices: tuple[str, ...] = ()  # sentences for the report
     train_paths: tuple[str, ...] = ()  # each training image's file; empty if there are no files
+    scale: tuple[float, ...] = ()  # the source's black and white, if it was not 8-bit
     # A scenario's, for each training image:
     origins: np.ndarray | None = None  # its position in the base dataset, or JUNK
     true_labels: np.ndarray | None = None  # before any label noise

@@ -39,7 +39,7 @@ def write_scenario(path: Path, base: Prepared, scenario: Scenario) -> None:
         writer.add("train_images", dtype, shape, _images(base, kept, scenario))
         writer.add("test_images", dtype, shape, [base.test_images])
         # The base's moments, so that a test image is the same input as it is there.
-        moments = {"mean": base.mean, "std": base.std}
+        moments = {"mean": base.mean, "std": base.std, "scale": base.scale}
         writer.finish(moments | {"notices": base.notices, "train_paths": paths})
 
 

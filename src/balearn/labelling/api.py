@@ -62,7 +62,7 @@ def suggest(
     """
     if isinstance(n, bool) or not isinstance(n, int) or not 1 <= n <= MAX_BATCH:
         raise InputError(f"n should be a whole number from 1 to {MAX_BATCH:,}, not {n!r}")
-    folder, options, files = Path(images).expanduser(), labelling_options(settings), _files(labels)
+    folder, options, files = _folder(images), labelling_options(settings), _files(labels)
     options.check_function()
     if (target := None if out is None else Path(out).expanduser()) is not None:
         outputs.check_table(target, files)
@@ -98,7 +98,7 @@ def predict(
     images: Place, labels: GivenLabels, out: Place | None = None, **settings: Any
 ) -> Prediction:
     """A label for every image under the folder `images`. The arguments are as for `suggest`."""
-    folder, options, files = Path(images).expanduser(), labelling_options(settings), _files(labels)
+    folder, options, files = _folder(images), labelling_options(settings), _files(labels)
     if (target := None if out is None else Path(out).expanduser()) is not None:
         outputs.check_table(target, files)
     source, given = _read(folder, labels, files, options)
@@ -125,6 +125,13 @@ def predict(
 def _paths(names: Iterable[str]) -> pd.Series:
     """As objects, since pandas's strings cannot hold a file name that is not Unicode."""
     return pd.Series(list(names), dtype=object)
+
+
+def _folder(images: Any) -> Path:
+    if not isinstance(images, str | os.PathLike):
+        kind = type(images).__name__
+        raise InputError(f"images should name a folder, not be {kind}: for that, use a Learner")
+    return Path(images).expanduser()
 
 
 def _files(labels: GivenLabels) -> list[Path]:

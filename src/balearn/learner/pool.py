@@ -9,11 +9,13 @@ import numpy as np
 import torch
 
 from balearn.base.errors import InputError
+from balearn.base.wording import some_of
 from balearn.data.defaults import stored_size
 from balearn.data.images.levels import Scale
 from balearn.data.moments import Moments, channel_moments, feature_moments
 from balearn.learner.features import FeatureCache, FrozenTrunk
 from balearn.learner.options import Options
+from balearn.learner.scales import later_scale
 from balearn.learner.sources import open_source
 from balearn.learner.sources.files import FileSource
 from balearn.learner.sources.memory import ArraySource
@@ -24,8 +26,6 @@ from balearn.settings.methods import trunk_misfit
 from balearn.settings.records import Record
 from balearn.settings.resolver import TrunkChoice
 
-_OTHER_SCALE = 50  # a range this many times wider or narrower is not the one that was learnt
-
 
 class Preparation(Record):
     """How an image becomes an input. The learner's own images decide it, for all later ones."""
@@ -33,6 +33,8 @@ class Preparation(Record):
     shape: tuple[int, ...]  # channels, height and width; or a number of features
     as_given: bool = False  # features, or floats for a user's network: not resized or rounded
     scale: Scale | None = None  # black and white, if the images were not 8-bit
+    brightest: float = 255  # of their values, if they were
+    columns: tuple[str, ...] = ()  # the features' names, if they came as a data frame
     frozen: FrozenTrunk | None = None  # its features stand in for the images
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
@@ -51,6 +53,11 @@ class Preparation(Record):
                     f"{source.name} should hold floating-point inputs of shape {list(self.shape)}, "
                     f"as the learner's own did, not {_described(source)}"
                 )
+            if self.columns and source.columns not in ((), self.columns):
+                raise InputError(
+                    f"{source.name} should have the learner's own columns, in their order: "
+                    + some_of(self.columns, separator=", ")
+                )
             return Loaded(source.as_given(), [])
         if _is_one_image(source, self.shape):
             raise InputError(
@@ -59,26 +66,13 @@ class Preparation(Record):
             )
         if whole and isinstance(source, FileSource):
             source.listed = True
-        scale = self._scale_for(source, source.survey().scale)
+        scale = later_scale(source, self.scale, self.brightest)
         return self.load_surveyed(source, scale, device)
 
     def load_surveyed(self, source: Source, scale: Scale | None, device: torch.device) -> Loaded:
         features = FeatureCache(self.frozen, self.shape, device) if self.frozen else None
         channels, height, width = self.shape
         return source.load((channels, height, width), scale, features)
-
-    def _scale_for(self, source: Source, own: Scale | None) -> Scale | None:
-        if own is None or self.scale is None:
-            return own
-        # A file may well be a dark frame. Fractions where counts were learnt are a slip.
-        may_be_dark = isinstance(source, FileSource) and own != (0, 1)
-        ratio = np.ptp(own) / np.ptp(self.scale)
-        if ratio >= _OTHER_SCALE or (ratio <= 1 / _OTHER_SCALE and not may_be_dark):
-            raise InputError(
-                f"{source.name} has values from {own[0]:g} to {own[1]:g}, and the learner's own "
-                f"images from {self.scale[0]:g} to {self.scale[1]:g}: bring them to one scale"
-            )
-        return self.scale
 
 
 @dataclass(frozen=True)
@@ -118,7 +112,8 @@ def open_pool(
         if size is not None:
             raise InputError(f"data.image_size is for pictures, and {source.name} is used as it is")
         trunk, why = choose_trunk(options, None)
-        values, preparation = source.as_given(), Preparation(shape=source.item_shape, as_given=True)
+        values = source.as_given()
+        preparation = Preparation(shape=source.item_shape, as_given=True, columns=source.columns)
         if source.is_features:
             preparation = preparation.standardised(feature_moments(values))
         photographs = source.item_shape[0] == 3
@@ -135,7 +130,8 @@ def open_pool(
     if problem := trunk_misfit(trunk.name, shape, source.name):
         raise InputError(problem)
     frozen = FrozenTrunk.fetch(trunk.name) if trunk.pretrained else None
-    preparation = Preparation(shape=shape, scale=survey.scale, frozen=frozen)
+    brightest = survey.values[1] if survey.values else 255
+    preparation = Preparation(shape=shape, scale=survey.scale, brightest=brightest, frozen=frozen)
     loaded = preparation.load_surveyed(source, survey.scale, device)
     if not frozen:
         preparation = preparation.standardised(channel_moments(loaded.values))

@@ -24,6 +24,8 @@ _PICTURE_CHANNELS = (1, 3, 4)
 class DatasetSource(Source):
     """Each item is an image, or a tuple that starts with one. Nothing else in it is read."""
 
+    _is_mixed = False  # only some of its images are 8-bit
+
     def __init__(self, name: str, items: Any) -> None:
         self.name, self.items = name, items
         *sides, channels = (first := self.item(0)).shape
@@ -44,22 +46,22 @@ class DatasetSource(Source):
         return _rows(name, _numbers(name, item)[None])[0]
 
     def survey(self) -> Survey:
-        sizes, grey, ranges = Counter[tuple[int, int]](), True, []
+        sizes, grey = Counter[tuple[int, int]](), True
+        ranges: dict[bool, list[float]] = {True: [], False: []}  # by whether the image is 8-bit
         for position in range(len(self.items)):
             image = self._picture(position)
             sizes[image.shape[:2]] += 1
             grey = grey and is_grey_array(image)
-            if image.dtype != np.uint8:
-                ranges.append((float(image.min()), float(image.max())))
-        if not ranges:
-            return Survey(sizes, grey)
-        low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
-        return Survey(sizes, grey, value_range(low, high, whole=not self.is_float))
+            ranges[image.dtype == np.uint8] += float(image.min()), float(image.max())
+        self._is_mixed, values = all(ranges.values()), ranges[False] or ranges[True]
+        low, high = min(values), max(values)
+        scale = value_range(low, high, whole=not self.is_float) if ranges[False] else None
+        return Survey(sizes, grey, scale, (low, high))
 
     def load(self, shape: Shape, scale: Scale | None, features: FeatureCache | None) -> Loaded:
         values, keys = None, []
         for shard in shards(range(len(self.items))):
-            pixels = np.stack([resize(_eight_bit(self._picture(p), scale), shape) for p in shard])
+            pixels = np.stack([resize(self._eight_bit(p, scale), shape) for p in shard])
             rows = features.of(pixels) if features else pixels
             if values is None:
                 values = self.allocate(len(self.items), rows.shape[1:], rows.dtype)
@@ -79,6 +81,11 @@ class DatasetSource(Source):
             values[position] = item
         return values
 
+    def _eight_bit(self, position: int, scale: Scale | None) -> np.ndarray:
+        image = self._picture(position)
+        as_it_is = self._is_mixed and image.dtype == np.uint8
+        return image if scale is None or as_it_is else to_uint8(image, *scale)
+
     def _picture(self, position: int) -> np.ndarray:
         if (image := self.item(position)).ndim != 3 or image.shape[2] not in _PICTURE_CHANNELS:
             raise InputError(
@@ -91,6 +98,7 @@ class DatasetSource(Source):
 class ArraySource(DatasetSource):
     def __init__(self, name: str, array: Any) -> None:
         super().__init__(name, _rows(name, _numbers(name, array)))
+        self.columns = tuple(map(str, getattr(array, "columns", ())))
 
     def item(self, position: int) -> np.ndarray:
         return self.items[position]
@@ -98,7 +106,11 @@ class ArraySource(DatasetSource):
     def survey(self) -> Survey:
         height, width, _ = self._picture(0).shape
         scale = None if self.items.dtype == np.uint8 else value_scale(self.name, self.items)
-        return Survey(Counter({(height, width): len(self.items)}), is_grey_array(self.items), scale)
+        sizes, values = (
+            Counter({(height, width): len(self.items)}),
+            (self.items.min(), self.items.max()),
+        )
+        return Survey(sizes, is_grey_array(self.items), scale, (float(values[0]), float(values[1])))
 
     def as_given(self) -> np.ndarray:
         return np.array(self.items, np.float32, order="C")
@@ -135,7 +147,3 @@ def _rows(name: str, array: np.ndarray) -> np.ndarray:
     if array.ndim == 4 and not {array.shape[1], array.shape[3]} & set(_PICTURE_CHANNELS):
         return array.transpose(0, 2, 3, 1)  # as torch has them, such as a satellite's 13 bands
     return channels_last(name, array)
-
-
-def _eight_bit(image: np.ndarray, scale: Scale | None) -> np.ndarray:
-    return image if scale is None or image.dtype == np.uint8 else to_uint8(image, *scale)

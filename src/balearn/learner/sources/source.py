@@ -27,6 +27,7 @@ class Survey:
     sizes: Counter[tuple[int, int]]  # how many images have each height and width
     grey: bool
     scale: Scale | None = None  # None for 8-bit images
+    values: Scale | None = None  # the least and the greatest, of images that are in memory
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Loaded:
 class Source(ABC):
     name: str  # of the argument that it came in
     item_shape: tuple[int, ...] = ()  # of the first item, channels first, where it is numbers
+    columns: tuple[str, ...] = ()  # of a data frame
     is_float: bool = False
 
     @property

@@ -81,11 +81,13 @@ def _load(
     prepared, *features = (file for file, *_ in stamps)
     data = load_prepared(prepared)
     *sides, channels = data.train_images.shape[1:]
-    pixels = Preparation(shape=(channels, *sides), as_given=not sides, mean=data.mean, std=data.std)
+    scale = (data.scale[0], data.scale[1]) if data.scale else None
+    plain = Preparation(shape=(channels, *sides), as_given=not sides, scale=scale)
+    pixels = plain.standardised((data.mean, data.std))
     preparation, train, test = pixels, data.train_images, data.test_images
     if features:
         train, test = load_features(features[0])
-        preparation = Preparation(shape=pixels.shape)
+        preparation = plain
 
     def raw() -> Images:
         return pixels.images(data.train_images, torch.device("cpu"))
