@@ -238,8 +238,8 @@ def test_there_must_be_images_and_for_predicting_two_classes(photos, tmp_path):
     with pytest.raises(balearn.InputError, match="only '007'"):
         balearn.predict(photos[0], first(photos[1], 1))
     (tmp_path / "empty").mkdir()
-    done = call([*BALEARN, "suggest", str(tmp_path / "empty")], expect=2, cwd=tmp_path)
-    assert "holds no readable image" in done.stderr
+    with pytest.raises(balearn.InputError, match="holds no readable image"):
+        balearn.suggest(tmp_path / "empty")
 
 
 def test_whole_numbers_with_gaps_and_unread_formats(photos):
