@@ -1,8 +1,10 @@
 """The mean and deviation by which inputs are standardised."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-Moments = tuple[list[float], list[float]]
+Moments = tuple[Sequence[float], Sequence[float]]
 _CHUNK = 2**22  # values
 
 
