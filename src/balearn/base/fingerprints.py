@@ -103,3 +103,12 @@ def _imports(code: bytes, package: str) -> Iterator[str]:
                 case ast.Call(func=called, args=[ast.Constant(value=str(name)), *_]):
                     if ast.unparse(called).endswith(("import_module", "__import__")):
                         yield resolve_name(name, package)
+
+
+def model_fingerprint(folder: Path) -> str:
+    content = hashlib.sha256()
+    for path in sorted(folder.iterdir()):
+        if path.suffix in (".json", ".safetensors"):
+            with path.open("rb") as file:
+                content.update(hashlib.file_digest(file, "sha256").digest())
+    return content.hexdigest()[:12]

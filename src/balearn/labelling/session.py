@@ -14,8 +14,9 @@ from balearn.data.moments import channel_moments
 from balearn.kernels.device import choose_device
 from balearn.learner.labels import LabelSet
 from balearn.learner.learner import Learner
+from balearn.learner.opening import open_pool
 from balearn.learner.options import Options
-from balearn.learner.pool import ImagePool, open_pool
+from balearn.learner.pool import ImagePool
 from balearn.learner.sources.files import FileSource
 from balearn.learner.spec import Seeds
 from balearn.learner.state import LearnerState

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from balearn.base.fingerprints import model_fingerprint
 from balearn.kernels.precision import has_native_bfloat16
 from balearn.learner.cache import ArrayCache
 from balearn.models.trunks.pretrained import Encoder, commit_of, fetch, revision
 from balearn.settings.records import Record
-from balearn.settings.resolver import model_fingerprint
 
 
 class FrozenTrunk(Record):

@@ -1,4 +1,7 @@
-"""`balearn.Learner`: it chooses the images to label, learns from their labels, and predicts."""
+"""`balearn.Learner`: it chooses the images to label, learns from their labels, and predicts.
+
+A study's cell reads no settings or image files, so the code for those is imported where it is used.
+"""
 
 import os
 import time
@@ -15,15 +18,10 @@ from torch import Tensor
 from balearn.base.errors import InputError
 from balearn.base.wording import counted, some_of
 from balearn.kernels.device import choose_device, standard_modes, synchronise, using_threads
-from balearn.learner import saving
 from balearn.learner.fitting import Fit
 from balearn.learner.labels import Label, LabelSet, as_classes, as_positions
-from balearn.learner.options import Options
-from balearn.learner.pool import open_pool
-from balearn.learner.sources import open_source
 from balearn.learner.spec import Seeds
 from balearn.learner.state import LearnerState
-from balearn.learner.trunk_choice import NONE_TO_BE_HAD
 from balearn.models.inputs import Images
 from balearn.models.posteriors.base import Posterior
 from balearn.settings.section import Count, Natural, check_value
@@ -42,6 +40,11 @@ class Learner:
     seconds: dict[str, float]  # that the last training and the last query took
 
     def __init__(self, x: Any, *, classes: Any = None, run: int = 0, **settings: Any) -> None:
+        from balearn.learner.opening import open_pool
+        from balearn.learner.options import Options
+        from balearn.learner.sources import open_source
+        from balearn.learner.trunk_choice import NONE_TO_BE_HAD
+
         options, run = Options.of(settings), check_value("run", run, Natural)
         options.check_function()
         declared = None if classes is None else as_classes(classes)
@@ -91,7 +94,7 @@ class Learner:
             with self._computing("acquire"):
                 return state.first_batch(count, pool)[:room].cpu().numpy()
         state.check_pool(len(pool))  # before any training
-        images = None if targets is None else state.pool.prepare("targets", targets)
+        images = None if targets is None else self._opened("targets", targets)
         state = self._up_to_date(state)
         with self._computing("acquire"):
             chosen = state.next_batch(count, pool, images, self.from_state(state))
@@ -167,6 +170,8 @@ class Learner:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, the settings and the labels, but not x. `balearn.load` reads it."""
+        from balearn.learner import saving
+
         state = self._up_to_date(self.state) if self.state.labels.can_train else self.state
         saving.save(state, path)
         self.state = state
@@ -216,6 +221,11 @@ class Learner:
             raise InputError(f"{action} needs x, which is not saved: use balearn.load(path, x)")
         return self.state
 
+    def _opened(self, name: str, given: Any) -> Images:
+        from balearn.learner.opening import open_images
+
+        return open_images(name, given, self.state.pool)
+
     def _positions(self, name: str, given: Any) -> np.ndarray:
         return as_positions(name, given, len(self.state.pool))
 
@@ -230,7 +240,7 @@ class Learner:
         if new is None:
             images = self._with_images("predicting with no `new`").pool.images
         else:
-            images = self.state.pool.prepare("new", new)
+            images = self._opened("new", new)
         count = len(images.values)
         positions = np.arange(count) if at is None else as_positions("at", at, count)
         if not len(positions):
@@ -256,6 +266,8 @@ def load(path: str | os.PathLike[str], x: Any = None, **given: Any) -> Learner:
     A file never makes balearn import anything, so pass your own code again: `network=`, `trunk=`,
     `models=`, and to go on learning, `functions=` and `recipe=`. `device` and `threads` may change.
     """
+    from balearn.learner import saving
+
     return Learner.from_state(saving.load(path, x, given))
 
 

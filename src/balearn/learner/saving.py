@@ -16,7 +16,8 @@ from balearn.base.errors import DamagedFileError, InputError, unknown_name
 from balearn.kernels.device import choose_device, standard_modes
 from balearn.learner.features import FrozenTrunk
 from balearn.learner.labels import Label, LabelSet
-from balearn.learner.pool import ImagePool, Preparation, pool_of
+from balearn.learner.opening import load_later, pool_of
+from balearn.learner.pool import ImagePool, Preparation
 from balearn.learner.saved_methods import TO_GO_ON, TO_PREDICT, check_options, given_code
 from balearn.learner.sources import open_source
 from balearn.learner.spec import LearnerSpec, Seeds
@@ -98,7 +99,7 @@ def load(place: str | os.PathLike[str], x: Any, given: Mapping[str, Any]) -> Lea
         nothing = preparation.images(np.zeros((0, *saved.input_shape), np.float32), device)
         pool = ImagePool(nothing, saved.photographs, preparation, saved_as=saved.x)
     else:
-        loaded = preparation.load(source := open_source("x", x), device, whole=False)
+        loaded = load_later(preparation, source := open_source("x", x), device, whole=False)
         pool = pool_of(source, loaded, preparation, saved.photographs, device)
         if pool.fingerprint() != saved.x:
             raise InputError(f"x is not what {path} was taught on, so its labels would not fit")

@@ -1,6 +1,5 @@
 """Turning the names in a study into methods with every option checked and filled in."""
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from typing import Any
 
 from balearn.base import plugins
 from balearn.base.errors import InputError, unknown_name
-from balearn.base.fingerprints import fingerprint
+from balearn.base.fingerprints import fingerprint, model_fingerprint
 from balearn.base.plugins import Code
 from balearn.settings.defaults import Defaults
 from balearn.settings.functions import resolve_function
@@ -186,12 +185,3 @@ class MethodResolver:
         sources = [self._fingerprint(n) for n in named if plugins.is_target(n)]
         identity = [method.base, self.defaults.departures(topic, method.options), fixed, sources]
         return Choice(name, method, identity, fixed or {})
-
-
-def model_fingerprint(folder: Path) -> str:
-    content = hashlib.sha256()
-    for path in sorted(folder.iterdir()):
-        if path.suffix in (".json", ".safetensors"):
-            with path.open("rb") as file:
-                content.update(hashlib.file_digest(file, "sha256").digest())
-    return content.hexdigest()[:12]
