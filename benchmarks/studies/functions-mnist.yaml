@@ -1,4 +1,4 @@
-# Every function on MNIST, on the small trunk and with no search so that two cores can afford it.
+# The functions on MNIST, on the small trunk and with no search so that two cores can afford it.
 datasets: [mnist]
 trunk: small
 models: [mcdo]
