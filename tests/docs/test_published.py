@@ -11,7 +11,7 @@ from PIL import Image
 from studies import ROOT
 
 from balearn import InputError
-from balearn.base.storage import read_json, write_json, write_table
+from balearn.base.storage import read_json, read_table, write_json, write_table
 from balearn.settings.reading import PRESETS, merge, read_study
 from balearn.settings.yaml_text import read_yaml
 from balearn.study.folder import StudyFolder
@@ -19,7 +19,7 @@ from balearn.study.launch.pipeline import plan_study
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(ROOT / "docs")
-    publish, tables = map(importlib.import_module, ["publish", "tables"])
+    publish, recording, tables = map(importlib.import_module, ["publish", "recording", "tables"])
 
 CLAIMS = {claim.text: claim for claims in tables.CLAIMS.values() for claim in claims}
 
@@ -33,7 +33,7 @@ def test_the_page_and_its_figures_are_those_of_the_kept_results():
 
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("results/published/*/")), ids=lambda p: p.name)
 def test_a_kept_experiment_is_small_and_can_be_run_again(folder):
-    assert read_yaml(folder / "study.yaml") == read_yaml(publish.study_files(ROOT)[folder.name])
+    assert read_yaml(folder / "study.yaml") == read_yaml(recording.study_files(ROOT)[folder.name])
     (kept,) = (path for path in folder.iterdir() if path.name != "study.yaml")
     assert kept.name in ("results.parquet", "summary.csv")
     assert kept.stat().st_size < 2**22
@@ -44,7 +44,7 @@ def test_a_kept_experiment_is_small_and_can_be_run_again(folder):
 
 def test_every_claim_names_experiments_that_exist():
     named = {name for claim in CLAIMS.values() for name in claim.experiments}
-    assert named <= publish.study_files(ROOT).keys()
+    assert named <= recording.study_files(ROOT).keys()
 
 
 @pytest.fixture
@@ -70,13 +70,13 @@ def record(root, preset, accuracy, *changes, runs=3, uncertainty=lambda labels: 
             "accuracy": accuracy(cell.names["function"], cell.names["run"], labels),
             "pool_uncertainty": uncertainty(labels),
         }
-        parts.append(pd.DataFrame(dict.fromkeys(publish.COLUMNS, 0) | cell.names | measured))
+        parts.append(pd.DataFrame(dict.fromkeys(recording.COLUMNS, 0) | cell.names | measured))
     write_table(study / "results.parquet", pd.concat(parts), {"versions": {"torch": "2.0"}})
     settings = merge(plan.description["settings"], dict(changes))
     write_json(
         study / "study.json", plan.description | {"settings": settings, "hardware": ["a CPU"]}
     )
-    publish.record(root, preset, study)
+    recording.record(root, preset, study)
 
 
 def outcome(root, text):
@@ -148,7 +148,33 @@ def test_other_images_do_not_replace_those_of_a_kept_experiment(root):
     ran["datasets"][0]["fingerprint"] = "another"
     write_json(root / "study/study.json", ran)
     with pytest.raises(InputError, match="images of repeated are not those"):
-        publish.record(root, "batchbald", root / "study")
+        recording.record(root, "batchbald", root / "study")
+
+
+def test_added_cells_join_the_kept_ones_and_replace_their_namesakes(root):
+    record(root, "batchbald", lambda function, run, labels: 0.5 + 0 * labels, runs=2)
+    rounds, about = read_table(results := root / "study/results.parquet")
+    rounds = rounds.to_pandas().query("function == 'bald'").eval("run = run + 1")
+    write_table(results, rounds.assign(accuracy=0.8), about)
+    ran = read_json(root / "study/study.json")
+    write_json(root / "study/study.json", ran | {"hardware": ["another CPU"]})
+
+    def kept():
+        experiment = publish.Experiment(root / "results/published/batchbald")
+        ends = {key[-1]: tables.accuracies(runs, 200) for key, runs in experiment.curves.items()}
+        return ends.get("random"), ends["bald"], experiment.about["hardware"]
+
+    joined = {0: 50, 1: 50}, {0: 50, 1: 80, 2: 80}, ["a CPU", "another CPU"]
+    for _ in range(2):
+        recording.record(root, "batchbald", root / "study", add=True)
+        assert kept() == joined
+
+    write_table(results, rounds, {"versions": {"torch": "3.0"}})
+    with pytest.raises(InputError, match="has another torch"):
+        recording.record(root, "batchbald", root / "study", add=True)
+    assert kept() == joined
+    recording.record(root, "batchbald", root / "study")
+    assert kept() == (None, {1: 50, 2: 50}, ["another CPU"])
 
 
 def test_random_labels_to_match_are_read_off_the_mean_curve():
