@@ -4,7 +4,7 @@
 # - each run's pool is 10,000 digits in three copies, not all of the training set;
 # - random takes batches of 10, not 5;
 # - pixels stay within 0 to 255, which cuts off half of the noise on the background;
-# - early stopping judges the network with dropout off;
+# - each run draws its own first labels, and training stops at 30 epochs, not 40;
 # - power_bald is added, with the power that Kirsch later found best.
 datasets:
   - {name: repeated, base: mnist, repeat: 3, pixel_noise: 0.1}
