@@ -102,11 +102,12 @@ def _thesis() -> Iterator[Claim]:
                     continue
                 level, labels = float(row["accuracy"]), int(row["training_labels"])
                 if dataset == "mnist":
+                    fine = ("mnist-99-fine",) if (function, level) == ("margin", 0.99) else ()
                     yield Claim(
                         f"{title}, `{function}`: labels to {level:.0%}",
                         labels,
                         ",.0f",
-                        ("full", "mnist-99", "mnist-cpu"),
+                        ("full", *fine, "mnist-99", "mnist-cpu"),
                         partial(labels_to, cell, level, labels),
                         lambda ours, theirs: ours.mean <= MOST_LABELS * theirs,
                     )
