@@ -15,6 +15,8 @@ MOST_LABELS, MOST_ERROR = 1.25, 1.25  # times the source's
 POINTS = 4  # of accuracy
 GAP_FACTOR = 1.5  # either way
 THESIS_BUDGET = 5000
+# Nearer the thesis's rounds than mnist-99, each around one threshold.
+IN_SMALL_BATCHES = {("margin", 0.99): ("mnist-99-fine",), ("random", 0.98): ("mnist-98-fine",)}
 
 Cells = Mapping[tuple[str, str, str], Runs]  # by dataset, model and function
 
@@ -102,7 +104,7 @@ def _thesis() -> Iterator[Claim]:
                     continue
                 level, labels = float(row["accuracy"]), int(row["training_labels"])
                 if dataset == "mnist":
-                    fine = ("mnist-99-fine",) if (function, level) == ("margin", 0.99) else ()
+                    fine = IN_SMALL_BATCHES.get((function, level), ())
                     yield Claim(
                         f"{title}, `{function}`: labels to {level:.0%}",
                         labels,
