@@ -44,6 +44,7 @@ A *preset* is a study that comes with balearn. Give its name in place of a file:
 |---|---|
 | `demo` | A small study on `digits`, in minutes and with no download |
 | `full` | The thesis's whole study, the same as `config.yaml` |
+| `mnist-grid` | Its whole grid on MNIST, to 500 labels |
 | `mnist-cpu` | Its protocol on MNIST, cut to what two cores can do |
 | `mnist-99`, `simplenet` | Its MNIST to 99%, and its CIFAR-10 to 2,400 labels, likewise |
 | `batchbald` | BatchBALD's repeated MNIST, likewise |
