@@ -162,7 +162,7 @@ def test_a_name_that_is_not_unicode_reads_back(photos, tmp_path):
     assert balearn.suggest(folder, out, **NEAREST).table.empty
 
 
-def test_photographs_get_a_pretrained_trunk_or_else_train_from_scratch(tmp_path, monkeypatch):
+def test_photographs_get_a_pretrained_trunk_and_never_a_weaker_one_unasked(tmp_path, monkeypatch):
     transformers = pytest.importorskip("transformers")
     (folder := tmp_path / "photos").mkdir()
     random, labels = np.random.default_rng(0), {}
@@ -174,13 +174,16 @@ def test_photographs_get_a_pretrained_trunk_or_else_train_from_scratch(tmp_path,
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
     transformers.set_seed(0)
     transformers.ViTModel(transformers.ViTConfig(**sizes)).save_pretrained(tmp_path / "model")
-    for model, said in [("model", "pretrained and frozen"), ("nothing", "no pretrained one")]:
-        (tmp_path / model).mkdir(exist_ok=True)
-        monkeypatch.setattr(trunk_choice, "PRETRAINED", str(tmp_path / model))
-        batch = balearn.suggest(folder, first(labels, 8), n=5, **QUICK)
-        assert said in "".join(batch.notes)
-        assert ("hf download" in "".join(batch.notes)) == (model == "nothing")
-        assert batch.table.guess.tolist() == [labels[path] for path in batch.table.path]
+    monkeypatch.setattr(trunk_choice, "PRETRAINED", str(tmp_path / "model"))
+    batch = balearn.suggest(folder, first(labels, 8), n=5)
+    assert "pretrained and frozen" in "".join(batch.notes)
+    assert batch.table.guess.tolist() == [labels[path] for path in batch.table.path]
+
+    monkeypatch.setattr(trunk_choice, "PRETRAINED", "nobody/nothing")
+    with pytest.raises(balearn.InputError, match=r"hf download .* trunk=small"):
+        balearn.suggest(folder, first(labels, 8), n=5)
+    batch = balearn.suggest(folder, first(labels, 8), n=5, trunk="small", **QUICK)
+    assert batch.table.guess.tolist() == [labels[path] for path in batch.table.path]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from balearn.base.wording import counted, some_of
 from balearn.labelling import sentences
 from balearn.labelling.check import Measured
 from balearn.labelling.session import Session, Trainer
-from balearn.learner.trunk_choice import NONE_TO_BE_HAD, PRETRAINED
 from balearn.settings.frugal import MOST_DISAGREEMENT
 from balearn.settings.methods import find_model
 
@@ -56,14 +55,7 @@ def about_trunk(trainer: Trainer) -> str:
     model = trainer.options.methods(trunk)[0]
     if not trunk.pretrained and not find_model(model.method.base).has_network:
         return f"Trunk: none. {model.name} sees only thumbnails, unless a trunk is pretrained."
-    said = f"{'Network' if trunk.whole else 'Trunk'}: {trunk.name}, {how}, {trainer.why_trunk}."
-    if trainer.why_trunk.startswith(NONE_TO_BE_HAD):
-        said += (
-            " A pretrained one needs far fewer labels. To get it, install balearn[pretrained], and "
-            f"run `hf download {PRETRAINED} --local-dir dinov2` on a machine that is online. Then "
-            "copy that folder here, and add `--set trunk=dinov2`."
-        )
-    return said
+    return f"{'Network' if trunk.whole else 'Trunk'}: {trunk.name}, {how}, {trainer.why_trunk}."
 
 
 def about_choices(choices: Mapping[str, Any]) -> Iterator[str]:

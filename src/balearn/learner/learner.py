@@ -43,15 +43,12 @@ class Learner:
         from balearn.learner.opening import open_pool
         from balearn.learner.options import Options
         from balearn.learner.sources import open_source
-        from balearn.learner.trunk_choice import NONE_TO_BE_HAD
 
         options, run = Options.of(settings), check_value("run", run, Natural)
         options.check_function()
         declared = None if classes is None else as_classes(classes)
         device = choose_device(options.settings.device)
-        pool, trunk, why = open_pool(open_source("x", x), options, device)
-        if why.startswith(NONE_TO_BE_HAD):
-            warnings.warn(f"the trunk is trained from scratch, {why}", stacklevel=2)
+        pool, trunk, _ = open_pool(open_source("x", x), options, device)
         if files := [f"{path}: {reason}" for path, reason in pool.unreadable.items()]:
             left_out = counted(len(files), "unreadable image")
             warnings.warn(f"x leaves out {left_out}: {some_of(files)}", stacklevel=2)

@@ -10,7 +10,6 @@ from balearn.settings.pairs import model_misfit
 from balearn.settings.resolver import TrunkChoice
 
 PRETRAINED = "facebook/dinov2-small"
-NONE_TO_BE_HAD = "since no pretrained one is to be had"
 _PHOTOGRAPH_SIDE = 32  # smaller pictures, and grey ones of this size, are nothing like its training
 
 
@@ -37,5 +36,10 @@ def _by_default(options: Options, survey: Survey | None) -> tuple[TrunkChoice, s
     try:
         fetch(PRETRAINED)
     except InputError as error:
-        return small, f"{NONE_TO_BE_HAD}: {error}"
+        raise InputError(
+            f"these images need the pretrained trunk {PRETRAINED}, and {error}. To bring it along, "
+            f"run `hf download {PRETRAINED} --local-dir dinov2` on a machine that is online, copy "
+            "that folder here, and set trunk=dinov2. Or set trunk=small to train from scratch, "
+            "which takes many more labels"
+        ) from error
     return options.resolver.trunk(PRETRAINED), "which suits photographs"

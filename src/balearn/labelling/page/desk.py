@@ -62,8 +62,6 @@ class Desk:
                 self._doubts_asked = -1
                 self._update(doubted=message)
             case messages.Progress():
-                if message.warning != self.progress.warning:
-                    self.say(message.warning)
                 self.progress = message
             case messages.Saved():
                 self.saved, self._saving = message, False

@@ -58,7 +58,6 @@ class Catalogue:
 class Progress:
     read: int = 0  # files whose features are known
     notes: tuple[str, ...] = ()
-    warning: str = ""
 
 
 @dataclass(frozen=True)

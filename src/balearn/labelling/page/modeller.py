@@ -26,7 +26,6 @@ from balearn.labelling.page.results import save_results
 from balearn.labelling.session import Pictures, Session, open_pictures
 from balearn.learner.learner import Learner
 from balearn.learner.sources.source import PROGRESS
-from balearn.learner.trunk_choice import NONE_TO_BE_HAD
 
 _BATCHES_AHEAD = 2  # for a second tab, or a user who is quicker than the model
 _POOL_GROWTH = 1.3  # while images are being read, before the model takes the new ones in
@@ -125,12 +124,10 @@ class Modeller:
         readable = {p: c for p, c in source.all_contents.items() if p not in source.unreadable}
         paths = {content: path for path, content in reversed(readable.items())}
         self.send(messages.Catalogue(paths, source.survey().scale, len(readable), True))
-        trunk = notes.about_trunk(self.trainer)
-        said = [trunk, *source.notices]
+        said = [notes.about_trunk(self.trainer), *source.notices]
         if left_out := [f"{path} ({why})" for path, why in source.unreadable.items()]:
             said.append(skipped_notice(left_out))
-        warning = trunk if self.trainer.why_trunk.startswith(NONE_TO_BE_HAD) else ""
-        self.progress = messages.Progress(source.read, tuple(map(printable, said)), warning)
+        self.progress = messages.Progress(source.read, tuple(map(printable, said)))
         self.send(self.progress)
 
     def _session(self) -> Session:

@@ -39,8 +39,6 @@ function drawHeader() {
   say($("#labelled"), status.labelled ? number(status.labelled) : "", true);
   say($("#checked"), status.checked ? number(status.checked) : "", true);
   say($("#figure"), status.accuracy ? percent(status.accuracy.estimate) : "", true);
-  $("#warning").hidden = !status.warning;
-  say($("#warning p"), status.warning);
 }
 
 for (const button of $("#steps").children) button.onclick = () => go(button.dataset.step);
