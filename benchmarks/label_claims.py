@@ -1,38 +1,42 @@
-"""Whether what labelling says is so, on real predictions: intervals, promises, views and exports.
+"""Whether what labelling says is so, on real predictions: checks, drift, views and exports.
 
-python benchmarks/label_claims.py CLASS_FOLDERS [checks] [unlike] [doubts] [export]
+python benchmarks/label_claims.py CLASS_FOLDERS [SECTION]... [--trials N]
 """
 
 import argparse
 import json
+import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnxruntime
 import pandas as pd
-from label_folders import flatten, markdown
-from PIL import Image, ImageOps
+from label_folders import HABITS, World, flatten, markdown, originals, trial
+from PIL import Image, ImageFilter, ImageOps
 
 import balearn
 from balearn.data.labels.reading import Labels
-from balearn.labelling.accuracy import accuracy_of, safe_confidence
-from balearn.labelling.check import draw_order
+from balearn.labelling.assessment import Assessment, Predicted
 from balearn.labelling.doubts import find_doubts
 from balearn.labelling.given import read_folder
 from balearn.labelling.likeness import Likeness
 from balearn.labelling.options import labelling_options
+from balearn.labelling.pictures import Pictures
 from balearn.labelling.session import Session, open_pictures
+from balearn.learner.novelty import MOST_FAMILIAR, STRANGE, Familiar
 
-BATCH, CHECKS, MOST_ANSWERS = 20, 1000, 400
+BATCH, NEW_FOLDER = 20, 200
 
 
 class Collection:
     """Rows are distinct pictures."""
 
-    def __init__(self, source, folder):
+    def __init__(self, source, folder, trials):
+        self.originals, self.trials = originals(source), trials
         self.folder, self.by_path = folder, flatten(source, folder)
         self.pictures, self.trainer = open_pictures(
             read_folder(folder, [], None)[0], labelling_options({})
@@ -52,63 +56,149 @@ class Collection:
             rows += self.trainer.learner(self.session(rows)).query(BATCH, among=allowed).tolist()
         return rows
 
-    def predictions(self, rows):
-        """For the other rows: which they are, whether each guess is right, and its confidence."""
-        learner = self.trainer.learner(session := self.session(rows))
-        probs = learner.predict_proba(at=session.open)
-        right = learner.classes_[probs.argmax(axis=1)] == self.truth[session.open]
-        return session.open, right.astype(float), probs.max(axis=1)
+    def predicted(self, session):
+        learner = self.trainer.learner(session)
+        probs, is_near = learner.predict_proba(), session.is_near_a_label()
+        return Predicted(session.classes, probs.argmax(axis=1), probs.max(axis=1), is_near)
 
 
-def checks(images):
-    chosen, intervals, promises = images.label(100, 0), [], []
-    for count in (20, 40, 100):
-        rows, right, confidence = images.predictions(chosen[:count])
-        position = {images.pictures.contents[images.paths[row]]: n for n, row in enumerate(rows)}
-        draws = [
-            [position[c] for c in draw_order(position, d)[:MOST_ANSWERS]] for d in range(CHECKS)
-        ]
-        about = {"Labels": count, "True accuracy": right.mean()}
-        intervals.append(about | coverage(right, draws))
-        for rate, size in [(0.1, 100), (0.05, 100), (0.05, 400), (0.02, 400)]:
-            samples = [draw[:size] for draw in draws]
-            promises.append(
-                about | {"Rate": rate, "Answers": size} | promise(right, confidence, samples, rate)
+def checks(images, sizes=(25, 200, 3000)):
+    """The models have 40 to 160 labels, or five times as many for more than 20 classes."""
+    step = BATCH * (5 if len(set(images.truth)) > 20 else 1)
+    chosen = images.label(8 * step, 0)
+    models = [images.predicted(images.session(chosen[: n * step])) for n in range(2, 9)]
+    others, table = np.setdiff1d(np.arange(len(images.truth)), chosen), []
+    for habit in HABITS:
+        for left in (25, 50, 100, 200, 3000) if habit == "Checks once" else sizes:
+            # Where there are too few pictures, their predictions stand for several.
+            rows = np.resize(others, max(len(others), int(1.4 * HABITS[habit][1](left))))
+            world = World(
+                images.truth[rows].astype(str),
+                [Predicted(model.classes, *(each[rows] for each in model[1:])) for model in models],
             )
-    markdown(f"The share of {CHECKS:,} checks whose interval holds the truth", intervals)
-    markdown("The promise of --max-error", promises)
+            found = pd.DataFrame([trial(world, habit, left, s) for s in range(images.trials)])
+            by_class = pd.DataFrame(found.by_class.tolist()).astype(float)
+            table.append(
+                {
+                    "Habit": habit,
+                    "Rows left": int(found.left.median()),
+                    "Interval": found.covers.mean(),
+                    "Apart from near copies": found.covers_apart.mean(),
+                    "Promise": found.keeps.mean(),
+                    "Worst class": by_class.mean().min(),
+                    "Gave a figure": found.width.notna().mean(),
+                    "Width": found.width.mean(),
+                    "Promised at 10%": found.unmarked.mean(),
+                }
+            )
+    markdown(f"The share of {images.trials:,} users to whom every statement was true", table)
 
 
-def coverage(right, draws):
-    """The hopeful user looks after every answer, and stops once the figure is 3 points too good."""
-    truth, rows = right.mean(), []
-    for draw in draws:
-        seen = np.array([accuracy_of(right[draw[:n]]) for n in range(10, MOST_ANSWERS + 1)])
-        holds = (seen[:, 1] <= truth) & (truth <= seen[:, 2])
+def retraining(images, size=400):
+    """A check, and then three rounds in which the model really learns, and is looked at."""
+    pool, found = images.pictures.pool, []
+    for seed in range(images.trials):
+        if seed % 50 == 0:
+            rows = np.sort(np.random.default_rng(seed).choice(len(pool), size, replace=False))
+            paths, truth = [images.paths[row] for row in rows], images.truth[rows]
+            values = pool.preparation.images(pool.images.values[rows].numpy(), pool.images.device)
+            some = replace(pool, images=values, paths=paths, thumbnails=pool.thumbnails[rows])
+            pictures = Pictures(some, {p: n for n, p in enumerate(paths)}, images.pictures.contents)
+        taught = np.random.default_rng(seed).choice(size, 2 * BATCH, replace=False)
+        labels = Labels({paths[row]: truth[row] for row in taught}, frozenset(), {}, ())
+        marks = Session(pictures, labels, seed).check().upcoming(100)
+        marks = {pictures.path_of[content]: mark for content, mark in marks.items()}
+        labels = replace(labels, checked={p: images.by_path[p] for p in marks}, marks=marks)
+        holds = np.ones(2, bool)
+        for _ in range(3):
+            predicted = images.predicted(session := Session(pictures, labels, seed))
+            assessment = Assessment(session.check(), predicted, pictures.row_of)
+            is_right = np.array(predicted.classes)[predicted.likeliest] == truth
+            _, low, high = assessment.accuracy
+            kept = is_right[assessment.pictures[assessment.promised(0.1)]]
+            holds &= low <= is_right[session.open].mean() <= high, (~kept).sum() <= 0.1 * len(kept)
+            least_sure = session.open[np.argsort(predicted.confidence[session.open])[:BATCH]]
+            labels = replace(
+                labels, labels=labels.labels | {paths[r]: truth[r] for r in least_sure}
+            )
+        found.append(holds)
+    shares = dict(zip(["Interval", "Promise"], np.mean(found, axis=0), strict=True))
+    markdown(f"The share of {images.trials:,} users to whom all three looks were true", [shares])
 
-        def first(is_good, holds=holds):
-            return holds[is_good.argmax() if is_good.any() else -1]
 
-        rows.append(
+def near_copies(images, count=400, seeds=5):
+    table, groups = [], images.pictures.groups
+    for seed in range(seeds):
+        session = images.session(images.label(count, seed))
+        predicted, rows = images.predicted(session), session.open
+        is_right = (np.array(predicted.classes)[predicted.likeliest] == images.truth)[rows]
+        is_near = predicted.is_near_a_label[rows]
+        table.append(
             {
-                "At 100": holds[90],
-                "Stopping on a good estimate": first(seen[:, 0] >= truth + 0.03),
-                "On a good lower end": first(seen[:, 1] >= truth - 0.03),
-                "At every size at once": holds.all(),
-                "Width at 100": seen[90, 2] - seen[90, 1],
+                "Images with a near copy": (np.bincount(groups)[groups] > 1).mean(),
+                "Near a label": is_near.mean(),
+                "Right, of all": is_right.mean(),
+                "Of those near a label": is_right[is_near].mean(),
+                "Of the others": is_right[~is_near].mean(),
             }
         )
-    return pd.DataFrame(rows).mean().to_dict()
+    markdown(f"Near copies, at {count} labels", [pd.DataFrame(table).mean().to_dict()])
 
 
-def promise(right, confidence, samples, rate):
-    broken, shares = [], []
-    for sample in samples:
-        unmarked = confidence > safe_confidence(right[sample], confidence[sample], rate)
-        unmarked[sample] = False  # these have the user's own labels
-        broken.append(unmarked.any() and 1 - right[unmarked].mean() > rate)
-        shares.append(unmarked.sum() / (len(right) - len(sample)))
-    return {"Kept": 1 - np.mean(broken), "Share not marked": np.mean(shares)}
+def drift(images):
+    """The model's own folder is all the rest. Each class but a dominant one is left out in turn."""
+    pool, random, truth = images.pictures.pool, np.random.default_rng(0), images.truth
+    own = pool.images.values.numpy(), pool.thumbnails
+    sampled = random.permutation(len(pool))[: 2 * NEW_FOLDER]
+    blurred = _blurred([images.folder / images.paths[row] for row in sampled], pool.preparation)
+    classes = [name for name in sorted(set(truth)) if np.mean(truth == name) < 0.5]
+    objects, found = _objects(images), []
+
+    def judge(case, old, new, is_new_class=()):
+        familiar = Familiar.of(*(each[random.permutation(old)[:MOST_FAMILIAR]] for each in own))
+        is_strange = familiar.novelty(new[0]) >= STRANGE
+        marked = is_strange[is_new_class] if len(is_new_class) else is_strange
+        found.append((case, bool(familiar.has_drifted(*new)), marked.mean()))
+
+    for number in range(images.trials // 5):
+        orders = {"": random.permutation(len(pool))}
+        if objects is not None:
+            orders[", of other objects"] = random.permutation(len(pool))[objects].argsort()
+        for how, order in orders.items():
+            name, fifth = classes[number % len(classes)], NEW_FOLDER // 5
+            known, unknown = order[truth[order] != name], order[truth[order] == name][:fifth]
+            new = np.r_[known[: 4 * len(unknown)], unknown]
+            old = known[4 * len(unknown) :]
+            judge(f"A fifth of a new class{how}", old, [e[new] for e in own], truth[new] == name)
+            judge(f"A fresh sample{how}", order[NEW_FOLDER:], [e[order[:NEW_FOLDER]] for e in own])
+        if number % 4 == 0:
+            some = random.permutation(len(sampled))[:NEW_FOLDER]
+            old = np.setdiff1d(np.arange(len(pool)), sampled[some])
+            judge("Blurred", old, [each[some] for each in blurred])
+    cases = pd.DataFrame(found, columns=["Folder", "Called drifted", "Marked"]).groupby("Folder")
+    markdown("Drift", cases.mean().assign(Trials=cases.size()).reset_index().to_dict("records"))
+
+
+def _blurred(files, preparation):
+    """By a Gaussian whose deviation is a hundredth of the longer side."""
+    pictures = []
+    for file in files:
+        picture = ImageOps.exif_transpose(Image.open(file)).convert("RGB")
+        picture = picture.filter(ImageFilter.GaussianBlur(max(picture.size) / 100))
+        pictures.append(picture.resize(preparation.shape[:0:-1], Image.Resampling.BICUBIC))
+    pool = balearn.Learner(pictures).state.pool
+    return pool.images.values.numpy(), pool.thumbnails
+
+
+def _objects(images):
+    """Each row's tile, from names such as exp2_num_3211: the exposures of one follow each other."""
+    names = [re.fullmatch(r"exp(\d)_num_(\d+)", images.originals[p].stem) for p in images.paths]
+    if not all(names):
+        return None
+    exposure, shot = np.array([name.groups() for name in names], int).T
+    order = np.lexsort((shot, images.truth))
+    is_next = (np.diff(exposure[order]) <= 0) | (abs(np.diff(shot[order])) >= 200)
+    return np.r_[0, is_next.cumsum()][order.argsort()]
 
 
 def unlike(images, seeds=3):
@@ -122,10 +212,6 @@ def unlike(images, seeds=3):
                 novelty = likeness.novelty(list(session.given))[session.open]
                 found.append(np.mean(images.truth[session.open[np.argsort(-novelty)[:20]]] == name))
         table.append({"Class": name} | {f"{n} labels": np.mean(s) for n, s in shares.items()})
-        rows, _, confidence = images.predictions(chosen)
-        table[-1]["Mislabelled at 0.9 or more"] = np.mean(
-            confidence[images.truth[rows] == name] >= 0.9
-        )
     table.append({"Class": "Mean"} | pd.DataFrame(table).mean(numeric_only=True).to_dict())
     markdown(
         "The unlabelled class's share of the first 20 that are unlike anything labelled", table
@@ -189,12 +275,16 @@ def export(images, count=500):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (checks, unlike, doubts, export)}
+    sections = {
+        section.__name__: section
+        for section in (checks, retraining, near_copies, drift, unlike, doubts, export)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path, metavar="CLASS_FOLDERS")
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
+    parser.add_argument("--trials", type=int, default=1000, help="for drift, a fifth of this")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        collection = Collection(options.source, Path(scratch, "photos"))
+        collection = Collection(options.source, Path(scratch, "photos"), options.trials)
         for title in sorted(options.sections or sections, key=list(sections).index):
             sections[title](collection)

@@ -8,18 +8,24 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from label_server import FRESH_BATCH, Person, Server, chromium
+from simulated_users import HABITS, World, trial
 
 from balearn.data.images.files import list_folder
 
-__all__ = ["FRESH_BATCH", "Person", "Server", "chromium", "flatten", "markdown"]
+__all__ = ["FRESH_BATCH", "HABITS", "Person", "Server", "World", "chromium", "trial"]
+
+
+def originals(source):
+    """Class folders' images, by names that say nothing."""
+    files = [source / path for path in list_folder(source).images]
+    random.Random(0).shuffle(files)
+    return {f"{number:05}{file.suffix}": file for number, file in enumerate(files)}
 
 
 def flatten(source, folder, count=None):
-    """Copies class folders' images, under names that say nothing. Returns each one's true label."""
-    files = [source / path for path in list_folder(source).images]
-    random.Random(0).shuffle(files)
+    """Copies them under those names. Returns each one's true label."""
     folder.mkdir()
-    names = {f"{number:05}{file.suffix}": file for number, file in enumerate(files[:count])}
+    names = dict(list(originals(source).items())[:count])
     for name, file in names.items():
         shutil.copy(file, folder / name)
     return {name: file.parent.name for name, file in names.items()}

@@ -40,6 +40,20 @@ def write_digits(folder, count=160):
     return truth
 
 
+def write_bursts(folder):
+    """Five frames of each of 60 scenes, in two class folders. Returns each file's label."""
+    random, truth = np.random.default_rng(0), {}
+    for number in range(300):
+        if number % 5 == 0:
+            scene = np.kron(random.integers(30, 225, (8, 8, 3)), np.ones((2, 2, 1)))
+        label = ["deer", "fox"][number // 5 % 2]
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        frame = (scene + random.normal(0, 4, scene.shape)) * random.uniform(0.7, 1)
+        Image.fromarray(frame.astype(np.uint8)).save(folder / label / f"{number:03}.png")
+        truth[f"{label}/{number:03}.png"] = label
+    return truth
+
+
 def first(truth, count):
     return dict(list(truth.items())[:count])
 

@@ -1,79 +1,157 @@
-"""The statistics of a check, against exact probabilities and simulation."""
+"""The statistics of a check, against exact probabilities, brute force and simulated users."""
+
+from itertools import combinations
 
 import numpy as np
 import pytest
 from scipy import stats
+from simulated_users import HABITS, World, trial
 
-from balearn.labelling.accuracy import RISK_AT, accuracy_of, checks_needed, safe_confidence
+from balearn.data.labels.marks import Draw, Mark, check_cell
+from balearn.labelling.accuracy import (
+    RISK_AT,
+    Sample,
+    checks_needed,
+    most_in_population,
+    most_unseen,
+    promised,
+    share_bounds,
+)
+from balearn.labelling.assessment import Predicted
 from balearn.labelling.check import Check, draw_order
 
 
-def outcomes(right, size):
-    return (np.arange(size) < right).astype(float)
+def sample_of(answers, rows):
+    is_known = np.arange(rows) < answers
+    return Sample(~is_known, is_known, np.zeros(0, int), rows, answers)
 
 
-def test_the_interval_is_clopper_and_pearsons():
-    exact = stats.binomtest(91, 100).proportion_ci(1 - RISK_AT[100])
-    assert accuracy_of(outcomes(91, 100)) == pytest.approx((0.91, exact.low, exact.high))
-    assert accuracy_of(outcomes(100, 100))[::2] == (1, 1)
-    assert accuracy_of(outcomes(0, 10))[:2] == (0, 0)
-    assert accuracy_of(outcomes(9, 9)) is None
+def interval(right, answers, rows):
+    return share_bounds(sample_of(answers, rows), np.ones(rows, bool), np.arange(rows) < right)
 
 
-def test_all_the_intervals_that_a_user_sees_hold_at_once():
-    """The exact chance that any of them misses, so no rule for stopping can do worse."""
-    bounds = {
-        size: np.array([accuracy_of(outcomes(right, size))[1:] for right in range(size + 1)])
-        for size in RISK_AT
-    }
-    for truth in np.linspace(0.3, 0.999, 40):
-        unmissed = np.ones(1)  # by the number of right answers
-        for size, bound in bounds.items():
-            more = size + 1 - len(unmissed)
-            unmissed = np.convolve(unmissed, stats.binom.pmf(np.arange(more + 1), more, truth))
-            unmissed *= (bound[:, 0] <= truth) & (truth <= bound[:, 1])
-        assert unmissed.sum() >= 0.95
+@pytest.mark.parametrize(("drawn", "population"), [(1, 1), (10, 12), (20, 90), (100, 3100)])
+def test_the_bound_is_the_hypergeometric_one(drawn, population):
+    hits = np.arange(population + 1)
+    for found in {0, 1, drawn // 10, drawn // 2, drawn}:
+        plausible = hits[stats.hypergeom.cdf(found, population, hits, drawn) > 0.0125]
+        assert most_in_population(found, drawn, population, 0.0125) == plausible.max()
 
 
-def test_between_the_sizes_only_the_estimate_moves_and_gaps_only_widen():
-    answers = (np.random.default_rng(0).random(160) < 0.8).astype(float)
-    whole = accuracy_of(answers[:100])
-    assert accuracy_of(answers) == (answers.mean(), whole.low, whole.high)
-    answers[:100][answers[:100] == 0] = np.nan  # the hard ones were passed over
-    assert accuracy_of(answers[:100]) == (1, whole.low, 1)
+def test_the_usual_interval_is_within_15_points_and_tends_to_clopper_and_pearsons():
+    low, high = interval(90, 100, 3100)
+    assert low < 0.9 < high < low + 0.15
+    exact = stats.binomtest(90, 100).proportion_ci(1 - RISK_AT[100])
+    assert interval(90, 100, 10**6) == pytest.approx(exact, abs=1e-3)
 
 
-@pytest.mark.parametrize(("rate", "errors", "size"), [(0.05, 0, 59), (0.05, 1, 93), (0.1, 1, 46)])
-def test_a_promise_takes_the_binomial_number_of_answers(rate, errors, size):
-    def everything_is_safe(count):
-        return (
-            safe_confidence(outcomes(count - errors, count), np.linspace(1, 0.5, count), rate) < 0
-        )
-
-    assert everything_is_safe(size) and not everything_is_safe(size - 1)
-    assert errors or checks_needed(rate) == size
-
-
-def test_a_promise_holds_at_its_rate_and_is_seldom_empty():
-    random, broken, kept = np.random.default_rng(0), 0, []
-    for _ in range(400):
-        confidence = random.uniform(0.6, 1, 200)
-        safe = safe_confidence((random.random(200) < confidence) * 1.0, confidence, 0.1)
-        broken += (1 - max(safe, 0.6)) / 2 > 0.1  # the true error above that threshold
-        kept.append(safe < 1)
-    assert broken <= 0.05 * 400 and np.mean(kept) > 0.3
+@pytest.mark.parametrize("left", [1, 25, 200, 3000])
+def test_the_interval_covers_the_rows_that_are_left(left):
+    rows, found = left + 100, np.arange(101)
+    low, high = np.array([interval(right, 100, rows) for right in found]).T
+    for right in np.linspace(0, rows, 60).astype(int):
+        truth = (right - found) / left
+        covers = (low - 1e-9 <= truth) & (truth <= high + 1e-9)
+        assert stats.hypergeom.pmf(found, rows, right, 100) @ covers >= 1 - RISK_AT[100] - 1e-9
+    assert sum(RISK_AT.values()) == pytest.approx(0.05)
 
 
-def test_equal_confidences_are_not_parted():
-    answers = np.r_[np.ones(40), np.zeros(20)]
-    assert safe_confidence(answers, np.ones(60), 0.1) == np.inf
+@pytest.mark.parametrize("risk", [0.3, 0.05])
+def test_the_promises_bound_holds_at_every_threshold_at_once(risk):
+    """Over all draws of 6 from 16 wrong rows, surest first."""
+    bound, broken = most_unseen(6, 16, risk), []
+    for drawn in combinations(range(16), 6):
+        found = np.cumsum(np.isin(np.arange(16), drawn))
+        broken.append((np.arange(1, 17) - found > bound[found]).any())
+    assert risk / 10 < np.mean(broken) <= risk
 
 
-def test_the_sample_is_the_start_of_the_draw_less_what_is_taught_or_skipped():
-    a, b, c, d, e, f = order = draw_order("uvwxyz", 0)
-    assert order == draw_order("zyxwvu", 0) != draw_order("uvwxyz", 1)
-    check = Check(order, {b: "skip", c: "cat", e: "dog"}, taught={a})
-    assert check.sample() == [c, d, e] and check.upcoming(5) == [d, f]
-    measured = check.measure(lambda content: ("cat", 0.9))
-    np.testing.assert_array_equal(measured.outcomes, [1, np.nan, 0])
-    assert (measured.answers, measured.gaps, measured.skipped) == (2, 1, 1)
+@pytest.mark.parametrize(("rate", "size"), [(0.1, 100), (0.05, 100), (0.02, 400), (0.001, None)])
+def test_a_promise_takes_as_many_answers_as_it_says(rate, size):
+    def promises_all(answers):
+        found = promised(sample_of(answers, 3000), np.ones(3000, bool), np.ones(3000), rate)
+        return found.sum() == 3000 - answers
+
+    assert checks_needed(rate, 3000) == size
+    assert promises_all(size or 1600) == bool(size) and not promises_all((size or 0) // 2)
+
+
+def test_a_promise_takes_the_surest_rows_and_never_parts_equals():
+    confidence, sample = np.random.default_rng(0).random(2000), sample_of(200, 2000)
+    kept = promised(sample, confidence > 0.5, confidence, 0.1)
+    assert confidence[kept].min() > confidence[sample.is_open & ~kept].max()
+    assert 0.45 < confidence[kept].min() < 0.5 and not kept[:200].any()
+    assert not promised(sample, confidence > 0.5, np.ones(2000), 0.1).any()
+    assert not promised(sample, confidence > 0, np.full(2000, -np.inf), 0.1).any()
+
+
+FILES = dict.fromkeys(map(str, range(200)), 1)
+
+
+def answered(check, count):
+    return {content: ("cat", mark) for content, mark in check.upcoming(count).items()}
+
+
+def test_a_mark_reads_back_and_the_last_releases_order_stands():
+    for mark in Mark(Draw(3)), Mark(Draw(0, 120), 7, 3000), Mark(Draw(1, 2), 3, 4, 5):
+        assert Mark.read(check_cell(mark).upper()) == mark
+    assert Mark.read("draw 0: row 0 of 5") is Mark.read("draw 0: row 6 of 5") is None
+    assert (
+        "".join(row.content for row in draw_order(dict.fromkeys("uvwxyz", 1), Draw(0))) == "uwxvyz"
+    )
+
+
+def test_the_marks_show_what_has_happened_since_the_draw():
+    given = answered(Check(FILES, {"0", "1"}, {}), 20)
+    asked, others = list(given), [c for c in FILES if c not in given][2:]
+    whole = Check(FILES, {"0", "1"}, given)
+    assert (whole.sample.population, whole.sample.reach, whole.sample.gone) == (198, 20, 0)
+    assert [mark.place for mark in whole.upcoming(2).values()] == [21, 22]
+
+    passed_over = Check(FILES, {"0", "1"}, {c: given[c] for c in asked if c != asked[4]})
+    assert passed_over.upcoming(1) == {asked[4]: given[asked[4]][1]}
+    taught = Check(FILES, {"0", "1", asked[4], *others[:3]}, passed_over.given)
+    assert (taught.sample.lost.tolist(), taught.sample.gone) == ([4], 4)
+    deleted = Check({c: 1 for c in FILES if c != asked[4]}, {"0", "1"}, passed_over.given)
+    assert (deleted.sample.lost.tolist(), deleted.sample.gone) == ([4], 1)
+    assert [mark.place for mark in deleted.upcoming(1).values()] == [21]
+
+    assert taught.going_on is taught
+    fresh = Check(FILES, set(others[:50]), given).going_on
+    assert fresh.draw > whole.draw and not set(fresh.upcoming(200)) & {*asked, *others[:50]}
+    assert Check(FILES, {"0", "1"}, given, seed=1).going_on.draw.seed == 1
+
+
+def test_a_check_that_does_not_say_when_it_was_drawn_allows_for_any_later_label():
+    order = [row.content for row in draw_order(FILES, Draw(0))]
+    sample = Check(FILES, order[100:130], dict.fromkeys(order[:20], ("cat", Mark(Draw(0))))).sample
+    assert (sample.population, sample.gone, sample.reach) == (200, 30, 20)
+
+
+def test_copies_are_drawn_as_often_as_they_stand_in_the_table_and_asked_for_once():
+    first = [next(iter(Check(FILES | {"0": 199}, (), {}, seed).upcoming(1))) for seed in range(200)]
+    assert 80 < first.count("0") < 120
+    assert len(Check(FILES | {"0": 199}, (), {}).upcoming(1000)) == 200
+
+
+@pytest.fixture(scope="module")
+def world():
+    """Models that are too sure, and that miss the rare class."""
+    random, classes = np.random.default_rng(0), ["a", "b", "rare"]
+    truth, models = random.choice(3, 900, p=[0.5, 0.4, 0.1]), []
+    for _ in range(3):
+        confidence = random.beta(6, 1, 900)
+        is_right = random.random(900) < np.where(truth == 2, 0.4, confidence)
+        guesses = np.where(is_right, truth, (truth + 1) % 2)
+        models.append(Predicted(classes, guesses, confidence, is_right & (confidence > 0.9)))
+    return World(np.array(classes)[truth], models)
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_what_it_says_holds_whatever_the_user_does(world, habit):
+    """benchmarks/label_claims.py does this 1,000 times a case, on real predictions."""
+    found = [trial(world, habit, (25, 200)[seed % 2], seed) for seed in range(60)]
+    for claim in ("covers", "covers_apart", "keeps"):
+        assert np.mean([getattr(each, claim) for each in found]) >= 0.94
+    assert np.mean([holds for each in found for holds in each.by_class.values()]) >= 0.95
+    assert np.mean([each.width < 0.9 for each in found]) > 0.4 or "60%" in habit

@@ -43,11 +43,12 @@ def test_two_rounds_a_check_and_a_saved_model_through_the_command(photos, tmp_pa
     said = command("predict", folder, "--labels", *given, "--save-model", "a.model", *flags)
     rows = read(tmp_path / "predictions.csv")
     assert list(rows[0]) == [
-        *("path", "label", "confidence", "epistemic", "aleatoric", "source", "review")
+        *("path", "label", "confidence", "epistemic", "aleatoric", "source", "review", "novelty")
     ]
     assert {row["path"] for row in rows if row["source"] == "given"} == set(asked)
     guessed = {row["path"]: row["label"] for row in rows if row["source"] == "model"}
-    assert len(guessed) == 28 and {row["review"] for row in rows} == {"false"}
+    assert len(guessed) == 28
+    assert {(row["source"], row["review"]) for row in rows} == {("given", "false"), ("model", "")}
     assert np.mean([truth[path[1:]] == label.lstrip("'") for path, label in guessed.items()]) > 0.85
     assert re.search(r"are \d+% right \(\d+% to \d+%\), from 100 random checks", said.out)
     assert "Augmentation: " in said.out
@@ -56,7 +57,10 @@ def test_two_rounds_a_check_and_a_saved_model_through_the_command(photos, tmp_pa
     for path in guessed:
         shutil.copy(folder / path[1:], later)
     call([*BALEARN, "predict", "next week", "--model", "a.model", "--out", "b.csv"], cwd=tmp_path)
-    assert read(tmp_path / "b.csv") == [row for row in rows if row["source"] == "model"]
+    expected = [row for row in rows if row["source"] == "model"]
+    for row in expected:
+        row["review"] = "true" * (float(row["novelty"]) >= 0.95)
+    assert read(tmp_path / "b.csv") == expected
 
 
 def test_nothing_labelled_skipped_or_copied_is_suggested(photos):

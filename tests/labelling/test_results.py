@@ -1,10 +1,12 @@
 """Checks, labels that follow their images, and what `predict` leaves behind."""
 
+import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
-from digit_folders import NEAREST, NearestMean, fill_in, first, read, write_digits
+from digit_folders import NEAREST, NearestMean, fill_in, first, read, write_bursts, write_digits
 
 import balearn
 from balearn.data.labels.class_folders import folder_name
@@ -32,8 +34,8 @@ def test_a_check_measures_a_model_that_never_saw_it(photos):
     guesses = plain.table.set_index("path").label
     estimate, low, high = found.accuracy
     assert estimate == (check.label == check.path.map(guesses)).mean()
-    assert low < np.mean([guesses[path] == truth[path] for path in list(truth)[8:]]) < high
     rest = found.table.source == "model"
+    assert low <= (found.table.label == found.table.path.map(truth))[rest].mean() <= high
     assert rest.sum() == 52 and found.table[rest].equals(plain.table[rest])
 
     for more in ({"check": True}, NEAREST):
@@ -41,16 +43,16 @@ def test_a_check_measures_a_model_that_never_saw_it(photos):
         assert set(batch.table.path) == set(found.table.path[rest])
     fresh = answered(balearn.suggest(folder, [labels, check], 20, check=True, seed=1), truth)
     again = balearn.predict(folder, [labels, check, fresh], **NEAREST)
-    assert sum(again.counts.values()) == 108 and "from 20 random checks" in again.notes[-1]
+    assert sum(again.counts.values()) == 108 and "from 20 random checks" in " ".join(again.notes)
 
 
 def test_passing_over_hard_images_or_adding_new_ones_widens_the_interval(photos, tmp_path):
     folder, truth = photos
     labels = first(truth, 8)
-    check = answered(balearn.suggest(folder, labels, 60, check=True), truth)
+    check = answered(balearn.suggest(folder, labels, 50, check=True), truth)
     whole = balearn.predict(folder, [labels, check], **NEAREST).accuracy
     found = balearn.predict(folder, [labels, check[10:]], **NEAREST)
-    assert found.accuracy.low < whole.low and "no answer for 10 images" in found.notes[-1]
+    assert found.accuracy.low < whole.low and "no answer for 10 images" in " ".join(found.notes)
     write_digits(tmp_path / "more", 400)
     shutil.copytree(tmp_path / "more", folder / "more")
     assert balearn.predict(folder, [labels, check], **NEAREST).accuracy.low < 0.5
@@ -60,7 +62,7 @@ def test_what_cannot_be_promised_is_marked_for_review(photos, tmp_path):
     folder, truth = photos
     labels = first(truth, 8)
     unchecked = balearn.predict(folder, labels, max_error=0.1, **NEAREST)
-    assert unchecked.table.review.sum() == 152 and "at least 29" in unchecked.notes[-1]
+    assert unchecked.table.review.sum() == 152 and "at least 50" in unchecked.notes[-1]
     check = answered(balearn.suggest(folder, labels, 100, check=True), truth)
     confidence = unchecked.table.set_index("path").confidence
     check.loc[check.path.map(confidence).nsmallest(15).index, "label"] = "hat"
@@ -71,7 +73,78 @@ def test_what_cannot_be_promised_is_marked_for_review(photos, tmp_path):
     assert 0 < guessed.review.sum() == found.table.review.sum() < len(guessed)
     assert guessed.confidence[guessed.review].max() < guessed.confidence[~guessed.review].min()
     assert len(list(tmp_path.glob("s/*/to review/*"))) == guessed.review.sum()
-    assert "the model lacks: hat" in found.notes[-2]
+    assert "the model lacks: hat" in " ".join(found.notes)
+
+
+def test_confirming_in_bulk_outdates_a_check_and_the_next_starts_afresh(photos):
+    folder, truth = photos
+    labels = first(truth, 8)
+    check = answered(balearn.suggest(folder, labels, 50, check=True), truth)
+    before = balearn.predict(folder, [labels, check], **NEAREST)
+    guessed = before.table[before.table.source == "model"]
+    easy = guessed[guessed.label == guessed.path.map(truth)].nlargest(40, "confidence")
+    # With the check's own images, as a table of predictions would have them.
+    tables = [labels, before.table[before.table.source == "given"], easy, check]
+    after = balearn.predict(folder, tables, max_error=0.1, **NEAREST)
+    assert sum(after.counts.values()) == 48 and after.accuracy.low < before.accuracy.low - 0.1
+    assert "Check again: it starts afresh" in " ".join(after.notes)
+    fresh = balearn.suggest(folder, tables, 20, check=True)
+    assert "starts afresh" in " ".join(fresh.notes) and set(fresh.table.check.str[-5:]) == {"of 62"}
+    assert (
+        sum(balearn.predict(folder, [*tables, answered(fresh, truth)], **NEAREST).counts.values())
+        == 98
+    )
+
+
+def test_it_names_the_class_that_is_missed(photos):
+    """Nothing in the images tells a crack from the digit that it lies on."""
+    folder, digits = photos
+    truth = {p: "crack" if c == "NA" and n > 40 else c for n, (p, c) in enumerate(digits.items())}
+    labels = first(truth, 20) | {"-50 ü.png": "skip"}
+    check = answered(balearn.suggest(folder, labels, 100, check=True), truth)
+    found = balearn.predict(folder, [labels, check], probabilities=True, **NEAREST)
+    model = balearn.predict(folder, labels, **NEAREST).table.set_index("path").label
+    expected = pd.crosstab(check.label, check.path.map(model))
+    assert (found.confusion.loc[expected.index, expected.columns] == expected).all(axis=None)
+    assert found.confusion.sum(axis=None) == 100
+    crack, taken_for = found.by_class.loc["crack"], found.by_class.loc["NA"]
+    assert crack.recall == crack.recall_high == 0 and np.isnan(crack.precision)
+    assert (
+        taken_for.precision == expected.NA["NA"] / expected.NA.sum() < taken_for.precision_high < 1
+    )
+    headline = next(note for note in found.notes if "random checks" in note)
+    assert (
+        f"misses crack. Of the check's {crack.answers:.0f} images of crack, it found 0" in headline
+    )
+    assert f"would score {check.label.value_counts().max()}%" in headline
+
+    probs, is_guessed = found.table.filter(like="p:"), found.table.source == "model"
+    np.testing.assert_allclose(probs.sum(axis=1), 1, atol=1e-5)
+    assert (probs.idxmax(axis=1) == "p:" + found.table.label)[is_guessed].all()
+    skipped = found.table[found.table.source == "skipped"]
+    assert skipped.path.tolist() == ["-50 ü.png"] and skipped.review.all()
+
+
+def test_near_copies_of_a_label_are_measured_apart(tmp_path):
+    """The classes mean nothing, so only another frame of the same burst can be guessed."""
+    truth = write_bursts(folder := tmp_path / "traps")
+    labels = dict(list(truth.items())[:150:5])
+    check = answered(balearn.suggest(folder, labels, 100, check=True), truth)
+    found = balearn.predict(folder, [labels, check], models="gp")
+    said = next(note for note in found.notes if "near copies" in note)
+    rest = found.table[found.table.source == "model"]
+    is_apart = ~rest.path.isin(list(truth)[:150])
+    assert said.startswith(f"{(~is_apart).sum()} of the 170 images")
+    estimate, low, high = map(int, re.search(r"(\d+)% right \((\d+)% to (\d+)%", said).groups())
+    assert low <= 100 * (rest.label == rest.path.map(truth))[is_apart].mean() <= high
+    assert estimate < 100 * found.accuracy.estimate - 10
+
+
+def test_the_pages_own_results_are_not_written_over(photos, tmp_path, command):
+    (tmp_path / "labels.csv").write_text("path,label\n-0 ü.png,a\n-1 ü.png,b\n", "utf-8")
+    (tmp_path / "classes.json").touch()
+    said = command("predict", photos[0], "--labels", "labels.csv", status=2)
+    assert "belongs to `balearn label`" in said.err
 
 
 def test_labels_follow_the_content_and_never_the_name(photos, tmp_path):
@@ -123,7 +196,7 @@ def test_sorted_copies_read_back_as_labels_and_the_originals_stay(photos, tmp_pa
             balearn.predict(folder, labels, sort_into=place)
 
 
-def test_a_saved_model_can_be_checked_on_new_images_but_not_taught(photos, tmp_path):
+def test_a_saved_model_can_be_checked_on_new_images(photos, tmp_path):
     folder, truth = photos
     live = balearn.predict(folder, first(truth, 8), save_model=tmp_path / "a.model", **NEAREST)
     model = balearn.load(tmp_path / "a.model", models=NearestMean)
@@ -132,7 +205,7 @@ def test_a_saved_model_can_be_checked_on_new_images_but_not_taught(photos, tmp_p
     found = balearn.predict(folder, check, model=model)
     assert found.accuracy.estimate == (check.label == check.path.map(guesses)).mean()
     for given, why in [
-        ({"labels": first(truth, 8)}, "not trained again"),
+        ({"save_model": tmp_path / "b.model"}, "needs labels"),
         ({"seed": 1}, "seed was fixed"),
         ({"max_error": 5}, "between 0 and 1"),
         ({"save_model": folder / "-0 ü.png"}, "not overwritten"),

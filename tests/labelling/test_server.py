@@ -48,6 +48,7 @@ def test_only_its_own_page_is_answered_and_only_with_the_collection(photos, tmp_
             *(f"images/{outside}", "images/..%2Fprivate%2F-199%20%C3%BC.png", f"images/{A}"),
             *("../routes.py", "%2e%2e/routes.py", f".{outside}", "results/..%2F.lock"),
             "results/classes.json",
+            "results/annotations.sqlite",
         ]:
             assert server.request(path)[0] == 404, path
         (tmp_path / "private/-199 ü.png").replace(folder / card["name"])
@@ -97,7 +98,7 @@ def test_kills_lose_no_acknowledged_label_of_several_tabs(photos):
 
 def answer(table, content, label, **more):
     answers = [edits.Answer(id=content, label=label, **more)]
-    table.write(edits.answered(table.now, answers, {A: "a.png", B: "=b.png"}, lambda c: [c], 0))
+    table.write(edits.answered(table.now, answers, {A: "a.png", B: "=b.png"}, lambda c: [c]))
     return table.now.entries[content]
 
 
@@ -114,8 +115,8 @@ def test_a_tab_that_missed_a_renaming_still_labels_the_right_class(tmp_path):
 
 def test_an_image_that_was_trained_on_never_joins_the_check(tmp_path):
     answer(table := LabelTable(tmp_path), A, "hat")
-    assert answer(table, A, "hat", check=True).draw is None
-    assert answer(table, B, "hat", check=True).draw == 0
+    assert answer(table, A, "hat", check="draw 0: row 1 of 2").mark is None
+    assert answer(table, B, "hat", check="draw 0: row 2 of 2").mark == ((0, 0), 2, 2, 0)
 
 
 @pytest.mark.parametrize("name", [" ", "Skip", "a" * 81, "a\0b", "1.0", "1|hat", "#REF!"])
@@ -123,23 +124,6 @@ def test_a_class_is_refused_if_its_name_would_not_read_back(tmp_path, name):
     table = edits.added(edits.added(LabelTable(tmp_path).now, "1"), "hat")
     with pytest.raises(balearn.InputError):
         edits.added(table, name)
-
-
-def test_a_spreadsheet_may_edit_the_table_but_nothing_of_the_users_is_written_over(tmp_path):
-    answer(table := LabelTable(tmp_path), B, "-é")
-    text = table.path.read_text("utf-8-sig")
-    answer(table, A, "hat")  # while the spreadsheet is open
-    table.path.write_text(text.replace("'-é", "ö").replace(",", ";"), "utf-16")
-    table.notice_edits()
-    table.write(table.now)
-    assert [(r["path"], r["label"]) for r in read(table.path)] == [
-        ("'=b.png", "ö"),
-        ("a.png", "hat"),
-    ]
-    for other in ["path,label\na.png,cat", text + "c.png,cat", text.replace("check", "check,mine")]:
-        table.path.write_text(other, "utf-8")
-        with pytest.raises(balearn.InputError, match="pass it with --labels"):
-            LabelTable(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ from balearn.settings.schema import Settings
 def inspect(options: Namespace) -> int:
     data = validate(Settings, apply_assignments({}, options.set)).data
     try:
-        info = describe(options.path, Path(), image_size=data.image_size, encoding=data.encoding)
+        given = data.model_dump(include={"image_size", "encoding", "near_copies"})
+        info = describe(options.path, Path(), **given)
         lines = info.notes or (about_classes(info),)
     except NoClassesError as error:
         unlabelled = _about_images(Path(options.path).expanduser(), data.image_size)

@@ -107,8 +107,10 @@ def make_parser() -> ArgumentParser:
     suggest.add_argument(
         "--check", action="store_true", help="a random sample, from which predict gets the accuracy"
     )
+    suggest.add_argument("--model", metavar="FILE", help="a saved model, to teach it new images")
     predict = add("predict", "label every image, from the labels so far or with a saved model")
-    predict.add_argument("--model", metavar="FILE", help="a saved model, in place of training")
+    predict.add_argument("--model", metavar="FILE", help="a saved model; it learns any --labels")
+    predict.add_argument("--probabilities", action="store_true", help="a column for each class")
     predict.add_argument("--save-model", metavar="FILE", help="keep the model, for other images")
     predict.add_argument("--sort-into", metavar="DIR", help="copy the images into class folders")
     predict.add_argument(

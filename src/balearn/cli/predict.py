@@ -13,7 +13,7 @@ _SHOWN = 10
 def predict(options: Namespace) -> int:
     if not options.labels and not options.model:
         raise InputError("predict needs --labels to train on, or a saved --model")
-    names = ("model", "save_model", "sort_into", "max_error")
+    names = ("model", "save_model", "sort_into", "max_error", "probabilities")
     settings = checked_settings(options) | {name: getattr(options, name) for name in names}
     with NotePrinter() as printer:
         found = balearn.predict(options.images, options.labels, options.out, **settings)
@@ -27,7 +27,7 @@ def predict(options: Namespace) -> int:
         ]
         if (more := len(found.doubts) - _SHOWN) > 0:
             lines.append(f"  and {more:,} more")
-    if found.unfamiliar:
+    if found.unfamiliar and not options.model:
         lines.append(
             "The model knows only the classes that you labelled. Look for a missing one in the "
             f"images least like any labelled: {', '.join(found.unfamiliar[:_SHOWN])}"

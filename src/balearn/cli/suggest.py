@@ -55,10 +55,9 @@ class NotePrinter(logging.Handler):
 
 def suggest(options: Namespace) -> int:
     settings, count = checked_settings(options), options.n or (USUAL_SIZE if options.check else 20)
+    settings |= {"check": options.check, "model": options.model}
     with NotePrinter() as printer:
-        batch = balearn.suggest(
-            options.images, options.labels, count, options.out, check=options.check, **settings
-        )
+        batch = balearn.suggest(options.images, options.labels, count, options.out, **settings)
     printer.print(batch.notes)
     page = Path(options.out).with_suffix(".html")
     print(

@@ -46,6 +46,7 @@ class Summary(NamedTuple):
 @dataclass(frozen=True)
 class Collection:
     classes: tuple[str, ...]
+    items: Sequence[Item]  # all that were given, in their order
     train: list[Item]
     test: list[Item]
     sizes: Counter[tuple[int, int]]  # how many images have each height and width
@@ -55,6 +56,26 @@ class Collection:
     width: int = 0  # of the features, if they are not images
     reading: Sequence[Any] = ()  # what the pixels depend on, besides the items
     scale: tuple[float, float] | None = None  # black and white, if the images were not 8-bit
+
+    @property
+    def is_held_out(self) -> bool:
+        """Whether balearn chose the test set."""
+        return all(item.split == "train" for item in self.items)
+
+    def about_split(self, source: Path) -> list[str]:
+        """It raises an InputError if no study can be run on it."""
+        trained, tested = ({item.label for item in part} for part in (self.train, self.test))
+        if missing := [repr(label) for label in self.classes if label not in trained]:
+            raise InputError(f"{source}: classes with no training image: {some_of(missing)}")
+        if not self.test:
+            raise InputError(
+                f"{source} has too few different images per class to hold out a test set"
+            )
+        notices = [f"No test split was given: held out {counted(len(self.test), 'image')}."]
+        notices *= self.is_held_out
+        if missing := [repr(label) for label in self.classes if label not in tested]:
+            notices.append(f"Classes with no test image: {some_of(missing)}.")
+        return notices
 
     def summary(self) -> Summary:
         # Names count, because an index in the results stands for one. Where they all lie does not.
@@ -82,8 +103,8 @@ class Collection:
 
 def arrange(
     source: Path, items: Sequence[Item], notices: list[str]
-) -> tuple[tuple[str, ...], list[Item], list[Item]]:
-    """The classes, the training set and the test set. What was decided is added to `notices`."""
+) -> tuple[tuple[str, ...], Sequence[Item], list[Item], list[Item]]:
+    """The start of a Collection. What was decided is added to `notices`."""
     classes = tuple(sorted({item.label for item in items}, key=natural_order))
     _check_classes(source, classes, notices)
     splits = {item.split for item in items}
@@ -94,26 +115,19 @@ def arrange(
         held_out = hold_out(items)
         train = [item for item in items if item.content not in held_out]
         test = [item for item in items if item.content in held_out]
-        notices.append(f"No test split was given: held out {counted(len(test), 'image')}.")
     else:
         test_split = "test" if "test" in splits else "validation"
         train = [item for item in items if item.split != test_split]
         test = [item for item in items if item.split == test_split]
-    trained, tested = ({item.label for item in part} for part in (train, test))
-    if missing := [repr(label) for label in classes if label not in trained]:
-        raise InputError(f"{source}: classes with no training image: {some_of(missing)}")
-    if not test:
-        raise InputError(f"{source} has too few different images per class to hold out a test set")
-    if missing := [repr(label) for label in classes if label not in tested]:
-        notices.append(f"Classes with no test image: {some_of(missing)}.")
-    return classes, train, test
+    return classes, items, train, test
 
 
-def hold_out(items: Sequence[Item]) -> set[str]:
+def hold_out(items: Sequence[Item], stretch: bool = False) -> set[str]:
     """The contents that form a stratified test set.
 
     Taking them in order of hash keeps copies together, needs no seed, and leaves most of the split
-    as it was when images are added.
+    as it was when images are added. With `stretch`, a class whose groups of copies are all larger
+    than its share gives one all the same.
     """
     copies: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for item in items:
@@ -121,12 +135,16 @@ def hold_out(items: Sequence[Item]) -> set[str]:
     totals = Counter(item.label for item in items)
     # A class keeps two images to learn from: one to start with and one to validate.
     room = {label: min(math.ceil(n * TEST_FRACTION), n - 2) for label, n in totals.items()}
-    held_out = set()
-    for content, labels in sorted(copies.items()):
-        if all(count <= room[label] for label, count in labels.items()):
-            held_out.add(content)
-            for label, count in labels.items():
-                room[label] -= count
+    held_out, taken = set(), Counter[str]()
+    for is_stretched in (False, True)[: 1 + stretch]:
+        for content, labels in sorted(copies.items()):
+            if is_stretched:
+                fits = all(not taken[c] and 2 * n <= totals[c] >= n + 2 for c, n in labels.items())
+            else:
+                fits = all(taken[label] + count <= room[label] for label, count in labels.items())
+            if fits:
+                held_out.add(content)
+                taken.update(labels)
     return held_out
 
 

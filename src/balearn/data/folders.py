@@ -59,16 +59,14 @@ def from_files(source: Path, root: Path, entries: list[Entry], notices: list[str
     items = [Item(*entry, contents[entry[0]]) for entry in entries if entry[0] in contents]
     if found.unreadable:
         notices.append(skipped_notice([f"{n} ({why})" for n, why in found.unreadable.items()]))
-    classes, train, test = arrange(source, items, notices)
+    arranged = arrange(source, items, notices)
     notices += found.notices
 
     def read(name: str, shape: Any) -> np.ndarray:
         return decode(root / name, shape, found.scale, contents[name])
 
     return Collection(
-        classes,
-        train,
-        test,
+        *arranged,
         found.sizes,
         found.grey,
         notices,

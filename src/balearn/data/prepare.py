@@ -44,7 +44,7 @@ def prepare(info: DatasetInfo, path: Path) -> None:
         _write(path, info, *_built_in(info), skipped=[], keep_paths=False)
         return
     source = Path(info.source)
-    collection = collect(source, info.encoding)
+    collection = collect(source, info.encoding, info.near_copies)
     if collection.summary().fingerprint(info.shape) != info.fingerprint:
         raise InputError(f"{source} changed after the study was planned: run the study again")
     positions = {label: position for position, label in enumerate(info.classes)}
@@ -70,7 +70,8 @@ def prepare(info: DatasetInfo, path: Path) -> None:
         train,
         test,
         skipped,
-        keep_paths=not is_npz(source),
+        keep_paths=not is_npz(source)
+        or len(collection.items) > len(collection.train + collection.test),
         scale=collection.scale or (),
     )
 

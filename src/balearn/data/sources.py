@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -14,9 +15,10 @@ from balearn.data.collection import Collection, Summary
 from balearn.data.folders import from_folder
 from balearn.data.images.facts import FileFacts
 from balearn.data.labels.sheets import TABLE_SUFFIXES
+from balearn.data.separation import kept_apart
 from balearn.data.summary import about_classes, about_shape
 from balearn.data.tables import from_table
-from balearn.settings.datasets import BUILT_IN, DatasetInfo
+from balearn.settings.datasets import BUILT_IN, DatasetInfo, NearCopies
 from balearn.settings.methods import NO_TRUNK
 
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
@@ -30,6 +32,7 @@ def describe(
     image_size: int | None = None,
     max_side: int = 64,
     encoding: str | None = None,
+    near_copies: NearCopies = "apart",
 ) -> DatasetInfo:
     """Describe a built-in dataset, or the folder, table or .npz at a path relative to `base`.
 
@@ -38,7 +41,7 @@ def describe(
     if entry in BUILT_IN:
         return _describe_built_in(entry, image_size, max_side)
     path = _locate(entry, base)
-    summary = _summarise(path, encoding)
+    summary = _summarise(path, encoding, near_copies)
     sizes = Counter({(height, width): count for height, width, count in summary.sizes})
     shape: tuple[int, ...] = (summary.width,)
     if not summary.width:
@@ -59,12 +62,21 @@ def describe(
         thresholds=defaults.thresholds(summary.test_counts),
         contents=summary.contents,
         encoding=encoding,
+        near_copies=near_copies,
     )
     notes = (about_classes(info), *summary.notices, about_shape(shape, sizes))
     return info.model_copy(update={"notes": tuple(map(printable, notes))})
 
 
-def collect(path: Path, encoding: str | None = None) -> Collection:
+def collect(
+    path: Path, encoding: str | None = None, near_copies: NearCopies = "apart"
+) -> Collection:
+    found = _read(path, encoding)
+    found = kept_apart(found) if near_copies == "apart" else found
+    return replace(found, notices=[*found.notices, *found.about_split(path)])
+
+
+def _read(path: Path, encoding: str | None) -> Collection:
     if path.is_dir():
         return from_folder(path)
     if is_npz(path):
@@ -81,11 +93,14 @@ def is_npz(path: Path) -> bool:
     return path.suffix.lower() == ".npz" and not path.is_dir()
 
 
-def _summarise(path: Path, encoding: str | None) -> Summary:
+def _summarise(path: Path, encoding: str | None, near_copies: NearCopies) -> Summary:
+    def summary(_: Path) -> Summary:
+        return collect(path, encoding, near_copies).summary()
+
     if not is_npz(path):
-        return collect(path, encoding).summary()
+        return summary(path)
     with FileFacts(path.parent) as facts:  # so that the arrays are not loaded on every run
-        return Summary(*facts.remember(path.name, _NPZ_SUMMARY, lambda _: collect(path).summary()))
+        return Summary(*facts.remember(path.name, f"{_NPZ_SUMMARY} {near_copies}", summary))
 
 
 def _describe_built_in(name: str, image_size: int | None, max_side: int) -> DatasetInfo:

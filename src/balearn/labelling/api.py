@@ -13,15 +13,16 @@ from balearn.base.errors import InputError
 from balearn.base.wording import counted, some_of
 from balearn.data.labels.marks import check_cell, content_cell
 from balearn.data.labels.reading import Labels
-from balearn.labelling import notes, outputs, sentences, sorting
+from balearn.labelling import notes, outputs, sorting
 from balearn.labelling.accuracy import USUAL_SIZE, Accuracy
 from balearn.labelling.doubts import changed_share, find_doubts
 from balearn.labelling.given import GivenLabels, Place, folder_of, read_folder, tables_of
+from balearn.labelling.later import LaterFolder, saved_model
 from balearn.labelling.options import labelling_options
 from balearn.labelling.predictions import as_paths, label_everything
-from balearn.labelling.session import Session, Trainer, open_for_model, open_pictures
+from balearn.labelling.session import Session, Trainer, open_pictures
 from balearn.learner import saving
-from balearn.learner.learner import Learner, load
+from balearn.learner.learner import Learner
 from balearn.learner.options import Options
 from balearn.learner.sources.files import FileSource
 
@@ -53,10 +54,11 @@ class Prediction(Batch):
     """Here `table` has the columns of predictions.csv, for every image."""
 
     doubts: pd.DataFrame  # path, label, guess, probability, place; the most doubtful first
-    unfamiliar: list[
-        str
-    ]  # the images least like any that is labelled, where a class may be missing
-    accuracy: Accuracy | None  # the estimate and its 95% interval, from a check
+    unfamiliar: list[str]  # the images least like any that is labelled, or that a model knows
+    accuracy: Accuracy | None  # with its 95% interval, of the rows whose source is `model`
+    by_class: pd.DataFrame  # recall and precision, likewise
+    confusion: pd.DataFrame  # the check's answers by the model's guesses
+    drift: bool | None  # whether the images are unlike those that a saved model was trained among
 
 
 def suggest(
@@ -66,6 +68,7 @@ def suggest(
     out: Place | None = None,
     *,
     check: bool = False,
+    model: Place | Learner | None = None,
     **settings: Any,
 ) -> Batch:
     """The `n` images under the folder `images` that are most worth labelling next.
@@ -73,7 +76,8 @@ def suggest(
     `labels` is a labels file, class folders, a mapping from path to label, a table with the columns
     `path` and `label`, or a list of those. With `out`, the batch is written there as CSV, with a
     page of its images beside it. With `check`, the batch is a random sample with no guesses, from
-    which `predict` measures the accuracy. `settings` are a study's.
+    which `predict` measures the accuracy. A saved `model` chooses what it most needs to learn about
+    this folder. `settings` are a study's.
     """
     if isinstance(n, bool) or not isinstance(n, int) or not 1 <= n <= MAX_BATCH:
         raise InputError(f"n should be a whole number from 1 to {MAX_BATCH:,}, not {n!r}")
@@ -81,35 +85,41 @@ def suggest(
     files = [table for table in tables if isinstance(table, Path)]
     options.check_function()
     if target := _path("out", out):
+        outputs.check_not_the_pages(target)
         outputs.check_table(target, files)
         outputs.check_page(target.with_suffix(".html"))
     source, given = read_folder(folder, tables, options.settings.data.encoding)
-    session, trainer, said = _open(source, given, options)
-    learner, changed = trainer.learner(session), None
+    saved = None if model is None else saved_model(model, options, to_learn=not check)
+    session, trainer, later, said = _open(source, given, options, saved)
     columns: dict[str, Any] = {"guess": "", "confidence": float("nan")}
-    paths, draw = list[str](), max(options.settings.seed, given.draw or 0)
-    if len(session.open) == 0:
-        said.append("Every image is labelled or skipped, so there is nothing to suggest.")
-    elif check:
-        paths = [session.pictures.path_of[c] for c in session.check(draw).upcoming(n)]
+    paths, marks, changed = list[str](), {}, None
+    if later:
+        said += later.notes(is_as_saved=False)
+    if check and (marks := (going_on := session.check().going_on).upcoming(n)):
+        paths = [session.pictures.path_of[content] for content in marks]
+        if given.checked and not going_on.given:
+            said.append("This check starts afresh. The last one's answers will be trained on.")
         said.append(
             "This batch is a random sample, which no model will train on. Answer every row. "
             f"With {USUAL_SIZE} answers in all, `predict` gives the accuracy to about 7 points."
         )
+    elif len(session.open) == 0:
+        said.append("Every image is labelled or skipped, so there is nothing to suggest.")
     else:
+        learner = later.to_choose(session) if later else trainer.learner(session)
         rows = learner.query(n, among=session.open)
         paths = [session.pool.paths[row] for row in rows]
         if len(session.classes) < 2:
             said.append("A model needs two classes, so this batch is a spread of typical images.")
         else:
             probs = learner.predict_proba(at=rows).clip(max=1)
-            columns["guess"] = [session.classes[guess] for guess in probs.argmax(axis=1)]
+            columns["guess"] = learner.classes_[probs.argmax(axis=1)].tolist()
             columns["confidence"] = probs.max(axis=1).tolist()
             changed = partial(changed_share, trainer, session, learner)
             said += notes.about_choices(learner.choices)
     columns["content"] = [content_cell(session.pictures.contents[path]) for path in paths]
     if check:
-        columns["check"] = check_cell(draw)
+        columns["check"] = list(map(check_cell, marks.values()))
     table = pd.DataFrame({"path": as_paths(paths), "label": ""} | columns)
     if target:
         outputs.write_batch(target, table, files, folder, session.pool.preparation.scale, said)
@@ -125,13 +135,15 @@ def predict(
     save_model: Place | None = None,
     sort_into: Place | None = None,
     max_error: float | None = None,
+    probabilities: bool = False,
     **settings: Any,
 ) -> Prediction:
     """A label for every image under the folder `images`. The arguments are as for `suggest`.
 
-    A saved `model` takes the place of training, and `labels` may then hold only a check.
-    `sort_into` is a new folder for copies of the images, by class. With `max_error`, a share such
-    as 0.05, the labels that the check cannot promise at that rate are marked for review.
+    A saved `model` takes the place of training. With `labels` other than a check's, it learns from
+    those and its own. `sort_into` is a new folder for copies of the images, by class. With
+    `max_error`, a share such as 0.05, the labels that the check cannot promise at that rate are
+    marked for review. `probabilities` adds a column for each class.
     """
     folder, options, tables = folder_of(images), labelling_options(settings), tables_of(labels)
     files = [table for table in tables if isinstance(table, Path)]
@@ -140,42 +152,44 @@ def predict(
             f"max_error should be a share between 0 and 1, such as 0.05, not {max_error!r}"
         )
     if target := _path("out", out):
+        outputs.check_not_the_pages(target)
         outputs.check_table(target, files)
     if model_file := _path("save_model", save_model):
         outputs.check_writable(model_file)
         saving.check_target(model_file)
-        if model is not None or (target and target.resolve() == model_file.resolve()):
-            raise InputError("save_model needs a file of its own, and labels to train a model on")
+        if target and target.resolve() == model_file.resolve():
+            raise InputError("save_model needs a file of its own")
     source, given = read_folder(folder, tables, options.settings.data.encoding)
     if sorted_folder := _path("sort_into", sort_into):
         sorting.check_destination(sorted_folder, folder, set(given.labels.values()))
 
-    doubts, changed, unfamiliar = pd.DataFrame(columns=_DOUBTS), None, []
+    learns = model is None or bool(given.labels)
     if model is None:
         _need_two_classes(given, given.labels.values())  # before the images, which may take long
-        session, trainer, said = _open(source, given, options)
+    elif model_file and not learns:
+        raise InputError("save_model needs labels for the model to learn from")
+    saved = None if model is None else saved_model(model, options, learns)
+    session, trainer, later, said = _open(source, given, options, saved)
+    doubts, changed = pd.DataFrame(columns=_DOUBTS), None
+    if later and not learns:
+        learner, unfamiliar = later.learner, later.strangest
+    else:
         _need_two_classes(given, session.classes)
         learner = trainer.learner(session)
         said += notes.about_choices(learner.choices)
-        changed, doubts = (
-            partial(changed_share, trainer, session, learner),
-            _doubts(trainer, session, said),
-        )
-        unfamiliar = _unfamiliar(session, learner)
-    else:
-        pictures, learner = open_for_model(source, _saved(model, given, options))
-        said = _say(notes.about_inputs(session := Session(pictures, given)))
-    labelled = label_everything(session, learner, max_error)
-    table, measured = labelled.table, labelled.measured
-    said += notes.about_check(measured, learner.classes_.astype(str).tolist())
-    if max_error is not None:
-        counts = int(table.review.sum()), int((table.source == "model").sum())
-        said.append(sentences.about_promise(measured, max_error, *counts))
+        changed = partial(changed_share, trainer, session, learner)
+        doubts, unfamiliar = _doubts(trainer, session, said), _unfamiliar(session, learner)
+    if later:
+        said += later.notes(is_as_saved=not learns and not given.checked)
+    labelled = label_everything(session, learner, max_error, probabilities)
+    table = labelled.table
+    said += notes.about_results(labelled, max_error)
 
     if target:
         outputs.write_table(target, table, files)
     if model_file:
-        learner.save(model_file)
+        labelled.save_model(learner, model_file)
+        said.append(notes.about_saving(learner))
     if sorted_folder and (
         gone := sorting.sort_into(sorted_folder, folder, table, session.pictures.contents)
     ):
@@ -191,7 +205,10 @@ def predict(
         changed,
         doubts,
         unfamiliar,
-        measured.accuracy,
+        labelled.assessment.accuracy,
+        labelled.by_class,
+        labelled.confusion,
+        later and later.drift,
     )
 
 
@@ -203,35 +220,15 @@ def _path(name: str, given: Any) -> Path | None:
 
 
 def _open(
-    source: FileSource, labels: Labels, options: Options
-) -> tuple[Session, Trainer, list[str]]:
-    pictures, trainer = open_pictures(source, options)
-    session = Session(pictures, labels)
-    return (
-        session,
-        trainer,
-        _say([*notes.about_inputs(session), notes.about_trunk(trainer)]),
-    )
-
-
-def _say(first_notes: Iterable[str]) -> list[str]:
-    for note in (said := list(first_notes)):
+    source: FileSource, labels: Labels, options: Options, saved: Learner | None
+) -> tuple[Session, Trainer, LaterFolder | None, list[str]]:
+    """With the first notes, which are logged before any training."""
+    later = LaterFolder.open(source, saved) if saved else None
+    pictures, trainer = (later.pictures, later.trainer) if later else open_pictures(source, options)
+    session = Session(pictures, labels, options.settings.seed)
+    for note in (said := [*notes.about_inputs(session), *filter(None, [trainer.about])]):
         UNDERSTOOD.info(note)
-    return said
-
-
-def _saved(model: Place | Learner, labels: Labels, options: Options) -> Learner:
-    if labels.labels:
-        raise InputError("a saved model is not trained again: give it no labels but a check's")
-    if fixed := sorted(options.given - {"device", "threads", "trunk", "data.encoding"}):
-        raise InputError(f"{fixed[0]} was fixed when the model was trained, so it cannot be set")
-    if not isinstance(model, Learner):
-        keys = options.given - {"data.encoding"}
-        model = load(model, **{key: getattr(options.settings, key) for key in keys})
-    if model.state.fit is None and not len(model.state.pool):
-        raise InputError("this model was saved before it had labels of two classes")
-    model.posterior  # noqa: B018 (a live learner trains now, on its own images)
-    return model
+    return session, trainer, later, said
 
 
 def _need_two_classes(labels: Labels, classes: Iterable[str]) -> None:
@@ -246,9 +243,10 @@ def _doubts(trainer: Trainer, session: Session, said: list[str]) -> pd.DataFrame
     if found.look_shuffled:
         said.append(notes.LOOK_SHUFFLED)
     file_of = {rows[name]: name for name in reversed(labels.labels) if name in rows}
-    paths = [file_of[row] for row in found.table.row]
+    table = found.table[found.table.row.isin(file_of)].reset_index(drop=True)
+    paths = [file_of[row] for row in table.row]
     places = as_paths(labels.places[path] for path in paths)
-    return found.table.assign(path=as_paths(paths), place=places)[_DOUBTS]
+    return table.assign(path=as_paths(paths), place=places)[_DOUBTS]
 
 
 def _unfamiliar(session: Session, learner: Learner) -> list[str]:

@@ -1,85 +1,120 @@
-"""A check: the user's answers on a random sample of the images, which no model is trained on.
+"""A check: the user's answers on a random sample of the table's rows, which no model trains on.
 
-A *draw* puts the files in a random order, by a hash of their content. The sample is the start of
-that order, less the images that are trained on. So anyone can tell from the folder and the answers
-whether the sample is whole: an image that was passed over, or added since, leaves a gap in it.
+A *draw* puts the rows in a random order, by a hash of their files' content, and the sample is the
+start of that order. Each answer has a *mark*: its place in the draw, and how many rows there were.
+So the folder and the answers alone show what has happened since. A row that was passed over or
+added leaves a gap, and one that was labelled or deleted leaves its place empty.
 """
 
 import hashlib
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from balearn.data.labels.cells import SKIP
-from balearn.labelling.accuracy import Accuracy, accuracy_of, safe_confidence
+from balearn.data.labels.marks import Draw, Mark
+from balearn.labelling.accuracy import Sample
+
+_MOST_GONE = 0.05  # of the open rows. With more, a fresh check says more than a longer one
 
 
-def draw_order(contents: Iterable[str], draw: int) -> list[str]:
-    return sorted(set(contents), key=lambda c: hashlib.sha256(f"{draw} {c}".encode()).digest())
+class Row(NamedTuple):
+    content: str  # a file's hash
+    copy: int  # how many other files of that content come before it
 
 
-@dataclass(frozen=True)
-class Measured:
-    outcomes: np.ndarray  # as `accuracy_of` takes them
-    confidence: np.ndarray
-    skipped: int
-    answered: frozenset[str]  # the classes in the answers
+def draw_order(files: Mapping[str, int], draw: Draw) -> list[Row]:
+    """`files` says how many there are of each content."""
 
-    @property
-    def gaps(self) -> int:
-        return int(np.isnan(self.outcomes).sum())
+    def key(row: Row) -> bytes:
+        return hashlib.sha256(
+            f"{draw} {row.content}{f' {row.copy}' * bool(row.copy)}".encode()
+        ).digest()
 
-    @property
-    def answers(self) -> int:
-        return len(self.outcomes) - self.gaps
-
-    @property
-    def accuracy(self) -> Accuracy | None:
-        return accuracy_of(self.outcomes)
-
-    def safe_confidence(self, max_error: float) -> float:
-        return safe_confidence(self.outcomes, self.confidence, max_error)
+    return sorted((Row(c, copy) for c, count in files.items() for copy in range(count)), key=key)
 
 
 @dataclass(frozen=True)
 class Check:
     """Files go by their content."""
 
-    order: Sequence[str]
-    answers: Mapping[str, str]  # a class or `skip`, for files of `order`
-    taught: Container[str]  # labelled or skipped outside the check
+    files: Mapping[str, int]  # how many there are of each
+    taught: Collection[str]  # labelled or skipped outside the check
+    given: Mapping[str, tuple[str, Mark]]  # a class or `skip`, all of one draw
+    seed: int = 0
+    # The contents that have the same pixels as one, itself included. They share its answer.
+    alike: Callable[[str], Iterable[str]] = lambda content: [content]
+    order_of: Callable[[Mapping[str, int], Draw], Sequence[Row]] = draw_order
+    after: Draw | None = None  # the draw that it takes the place of
 
-    def upcoming(self, count: int) -> list[str]:
-        """The next files to ask for, gaps first."""
-        return list(islice((c for c in self._eligible() if c not in self.answers), count))
+    @cached_property
+    def draw(self) -> Draw:
+        """A new one differs from all before it, whose order the user has begun to see."""
+        if self.given:
+            return next(iter(self.given.values()))[1].draw
+        seed, number = self.after or (self.seed, -1)
+        return Draw(max(seed, self.seed), max(len(self.taught), number + 1))
 
-    def sample(self) -> list[str]:
-        """Up to the last answer, with its gaps."""
-        waiting = {c for c, label in self.answers.items() if label != SKIP and c not in self.taught}
-        sample = []
-        for content in self._eligible():
-            if not waiting:
+    @cached_property
+    def answers(self) -> dict[str, str]:
+        return {copy: label for c, (label, _) in self.given.items() for copy in self.alike(c)}
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Those that are not trained on, in the order of the draw."""
+        order, answers = self.order_of(self.files, self.draw), self.answers
+        return [row for row in order if row.content in answers or row.content not in self.taught]
+
+    @cached_property
+    def sample(self) -> Sample:
+        position = {row: n for n, row in enumerate(self.rows) if row.content in self.given}
+        marked = defaultdict[int, list[tuple[int, int]]](list)  # by the rows that there were then
+        for content, (_, mark) in self.given.items():
+            if (found := position.get(Row(content, mark.copy))) is not None:
+                marked[mark.rows].append((found, mark.place))
+        last = max((found for pairs in marked.values() for found, _ in pairs), default=-1)
+        lost_before, population = np.zeros(last + 1, int), 0
+        for rows, pairs in sorted(marked.items()):
+            if not rows:  # its mark does not say, so any label may have come after it
+                population = sum(self.files.values())
+                continue
+            positions, then = np.array(sorted(pairs)).T
+            now = positions + 1 + lost_before.cumsum()[positions]
+            lost = (np.diff(then, prepend=0) - np.diff(now, prepend=0)).clip(0)
+            lost_before[positions] += lost
+            # Where files were added, the sample has grown by about as much as the population.
+            population = max(population, math.ceil(rows * (now[-1] + lost.sum()) / then[-1]))
+        lost = np.repeat(np.arange(last + 1), lost_before) + np.arange(lost_before.sum())
+        labels = np.array([self.answers.get(row.content, "") for row in self.rows], object)
+        population = max(population, len(labels) + len(lost))
+        is_open = labels == ""
+        return Sample(is_open, ~is_open & (labels != SKIP), lost, population, last + 1 + len(lost))
+
+    @cached_property
+    def going_on(self) -> "Check":
+        """Itself, or a fresh one if the table has changed too much, or the seed is higher."""
+        if not self.given:
+            return self
+        is_outdated = self.sample.gone > _MOST_GONE * self.sample.is_open.sum()
+        if not is_outdated and self.seed <= self.draw.seed:
+            return self
+        taught = {*self.taught, *self.answers}
+        return Check(self.files, taught, {}, self.seed, self.alike, self.order_of, self.draw)
+
+    def upcoming(self, count: int) -> dict[str, Mark]:
+        """The next files to ask for, gaps first, with the marks for their answers."""
+        asked, seen, sample = dict[str, Mark](), set[str](), self.sample
+        rows_before = sample.lost - np.arange(len(sample.lost))
+        for position in np.flatnonzero(sample.is_open).tolist():
+            if len(asked) == count:
                 break
-            waiting.discard(content)
-            sample.append(content)
-        return sample
-
-    def measure(self, guess: Callable[[str], tuple[str, float]]) -> Measured:
-        """`guess` gives a file's likeliest class and its probability."""
-        sample = self.sample()
-        guesses = [guess(content) for content in sample]
-        outcomes = [
-            self.answers[content] == label if content in self.answers else np.nan
-            for content, (label, _) in zip(sample, guesses, strict=True)
-        ]
-        return Measured(
-            np.array(outcomes, float),
-            np.array([confidence for _, confidence in guesses], float),
-            sum(label == SKIP for label in self.answers.values()),
-            frozenset(self.answers[content] for content in sample if content in self.answers),
-        )
-
-    def _eligible(self) -> Iterator[str]:
-        return (c for c in self.order if c not in self.taught and self.answers.get(c) != SKIP)
+            if (row := self.rows[position]).content not in seen:
+                seen.update(self.alike(row.content))
+                place = position + 1 + int((rows_before <= position).sum())
+                asked[row.content] = Mark(self.draw, place, sample.population, row.copy)
+        return asked

@@ -75,5 +75,5 @@ def changed_share(trainer: Trainer, session: Session, learner: Learner) -> float
 
 
 def _in_random_order(trainer: Trainer, session: Session) -> list[int]:
-    random = np.random.default_rng(derive_seed(trainer.options.settings.seed, "order"))
+    random = np.random.default_rng(derive_seed(trainer.spec.seed, "order"))
     return np.array(list(session.given))[random.permutation(len(session.given))].tolist()

@@ -1,16 +1,18 @@
 """What each call tells the user about their images, their labels and their model."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from balearn.base.plugins import is_target
+import pandas as pd
+
 from balearn.base.wording import counted, some_of
 from balearn.labelling import sentences
-from balearn.labelling.check import Measured
-from balearn.labelling.session import Session, Trainer
+from balearn.labelling.predictions import Labelled
+from balearn.labelling.session import Session
+from balearn.learner.learner import Learner
 from balearn.settings.frugal import MOST_DISAGREEMENT
-from balearn.settings.methods import find_model
 
+_LISTED, _IN_A_MATRIX = 30, 12  # classes
 NO_CHECK = (
     "The accuracy is not known. To measure it, label the random sample that `suggest --check` "
     "gives, and pass it with the other labels."
@@ -19,6 +21,7 @@ LOOK_SHUFFLED = (
     "Warning: a model trained on most of these labels predicts the others hardly better than "
     "chance. Do they belong to these images, and not to older ones of the same names?"
 )
+_TITLES = ["In the check", "Found (recall)", "Right when guessed (precision)"]
 _CHANGES = {
     "digits": "bending, as for pen strokes",
     "photographs": "turns, zooms, mirroring, changes of light",
@@ -31,11 +34,11 @@ _CHANGES = {
 
 def about_inputs(session: Session) -> Iterator[str]:
     pool, labels = session.pool, session.labels
-    copies = len(session.rows) - len(pool)
+    copies = len(session.rows) - session.pictures.count
     of_which = f", of which {copies:,} are copies" * bool(copies)
     checked = f"{len(labels.checked):,} checked, " * bool(labels.checked)
     yield (
-        f"{counted(len(session.rows), 'image')}{of_which}: {len(session.given):,} labelled, "
+        f"{counted(len(session.rows), 'image')}{of_which}: {len(session.own):,} labelled, "
         f"{checked}{len(labels.skipped):,} skipped, {len(session.open):,} left."
     )
     if pool.unreadable:
@@ -45,17 +48,8 @@ def about_inputs(session: Session) -> Iterator[str]:
     yield from labels.notices
     if session.classes:
         counts = [f"{name} {session.counts[name]:,}" for name in session.classes]
-        yield f"Labels by class: {', '.join(counts)}."
-
-
-def about_trunk(trainer: Trainer) -> str:
-    trunk = trainer.trunk
-    how = "pretrained and frozen" if trunk.pretrained else "trained from scratch"
-    how = "your own" if is_target(trunk.name) else how
-    model = trainer.options.methods(trunk)[0]
-    if not trunk.pretrained and not find_model(model.method.base).has_network:
-        return f"Trunk: none. {model.name} sees only thumbnails, unless a trunk is pretrained."
-    return f"{'Network' if trunk.whole else 'Trunk'}: {trunk.name}, {how}, {trainer.why_trunk}."
+        whose = ", the saved model's included" * bool(session.pictures.remembered)
+        yield f"Labels by class{whose}: {', '.join(counts)}."
 
 
 def about_choices(choices: Mapping[str, Any]) -> Iterator[str]:
@@ -74,9 +68,36 @@ def about_choices(choices: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def about_check(measured: Measured, classes: Collection[str]) -> Iterator[str]:
-    if sentence := sentences.about_accuracy(measured):
-        yield f"The model's labels are {sentence}."
-    elif not measured.answers:
+def about_results(labelled: Labelled, max_error: float | None) -> Iterator[str]:
+    assessment = labelled.assessment
+    if sentence := sentences.about_accuracy(assessment):
+        yield " ".join(
+            [f"The model's labels are {sentence}.", *sentences.about_classes(assessment)]
+        )
+        yield from _about_each_class(labelled)
+    elif not assessment.open_rows:
+        yield "Every image has an answer of yours, so the model had none to label."
+    elif not assessment.answers:
         yield NO_CHECK
-    yield from sentences.caveats(measured, classes)
+    yield from sentences.findings(assessment)
+    if max_error is not None:
+        yield sentences.about_promise(assessment, max_error)
+
+
+def _about_each_class(labelled: Labelled) -> Iterator[str]:
+    scores = sorted(labelled.assessment.by_class, key=lambda s: s.recall if s.answers else 2)
+    cells = [[score.answers, *sentences.about_a_class(score)] for score in scores]
+    table = pd.DataFrame(cells, [score.label for score in scores], _TITLES)
+    more = f"\nand {len(table) - _LISTED:,} more" * (len(table) > _LISTED)
+    yield f"Each class, the most missed first, with 95% intervals:\n{table[:_LISTED].to_string()}{more}"
+    if len(scores) <= _IN_A_MATRIX:
+        matrix = labelled.confusion.rename_axis(index=None, columns=None).to_string()
+        yield f"The check's answers (rows) by the model's guesses (columns):\n{matrix}"
+
+
+def about_saving(learner: Learner) -> str:
+    what = "features" if learner.state.pool.preparation.frozen else "small copies"
+    return (
+        f"The saved model holds {what} of the {len(learner.labels):,} labelled images, to learn "
+        "from more, and features of a sample of the others, to notice unfamiliar ones."
+    )

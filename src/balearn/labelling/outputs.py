@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
@@ -19,7 +20,9 @@ from balearn.base.wording import printable
 from balearn.data.images.levels import Scale
 from balearn.data.labels.columns import read_records
 from balearn.data.labels.sheets import read_sheets
-from balearn.data.labels.spreadsheet import encoded, guard
+from balearn.data.labels.spreadsheet import encoded, guard, guard_label
+from balearn.labelling.page.messages import PREDICTIONS
+from balearn.labelling.page.table import LABELS, is_the_pages
 from balearn.labelling.thumbnails import thumbnail
 
 _OUR_PAGE = b'<meta name="generator" content="balearn suggest">'
@@ -60,6 +63,11 @@ def check_table(out: Path, label_files: Sequence[Path]) -> None:
         )
 
 
+def check_not_the_pages(out: Path) -> None:
+    if out.name in (LABELS, PREDICTIONS) and is_the_pages(out.resolve().parent):
+        raise InputError(f"{out} belongs to `balearn label`, whose folder this is: change --out")
+
+
 def check_page(page: Path) -> None:
     if page.exists() and (page.is_dir() or _OUR_PAGE not in _head(page)):
         raise InputError(f"{page} is not a page of ours, so it is not overwritten: change --out")
@@ -97,17 +105,19 @@ def write_batch(
     cards = [
         row | {"source": _inline(folder / row["path"], scale)} for row in table.to_dict("records")
     ]
-    content, template = _as_csv(table), environment.get_template("batch.html")
+    # A guess is there to be copied into the label column, in a spreadsheet.
+    content, template = _as_csv(table, labels="guess"), environment.get_template("batch.html")
     html = template.render(cards=cards, notes=notes, out=out.name, receipt=_receipt(content).name)
     with atomic_path(out.with_suffix(".html")) as scratch:
         scratch.write_bytes(printable(html).encode())
         _write(out, content, label_files)
 
 
-def _as_csv(table: pd.DataFrame) -> bytes:
+def _as_csv(table: pd.DataFrame, labels: str = "") -> bytes:
+    """`labels` is a column that must come back from a spreadsheet unchanged."""
     text = io.StringIO()
-    rows = [[_cell(value) for value in row] for row in table.itertuples(index=False)]
-    csv.writer(text).writerows([list(table), *rows])
+    columns = [map(guard_label if name == labels else _cell, table[name]) for name in table]
+    csv.writer(text).writerows([list(table), *zip(*columns, strict=True)])
     return encoded(text.getvalue())
 
 
@@ -121,7 +131,9 @@ def _write(out: Path, content: bytes, label_files: Sequence[Path]) -> None:
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, bool):
+    if value is pd.NA:
+        return ""
+    if isinstance(value, bool | np.bool):
         return str(value).lower()
     if isinstance(value, float):
         return "" if pd.isna(value) else f"{value:.4f}"

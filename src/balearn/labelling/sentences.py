@@ -1,58 +1,144 @@
 """What a check shows, in words. The commands and the page say the same."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from balearn.base.wording import counted, some_of
-from balearn.labelling.accuracy import RISK, RISK_AT, checks_needed
-from balearn.labelling.check import Measured
+from balearn.labelling.accuracy import RISK, RISK_AT, Accuracy, checks_needed
+from balearn.labelling.assessment import Assessment, ClassScore
+
+_MISSED_SHARE, _LEAST_MISSES = 1 / 3, 2  # of a class's images in the check
+_NAMED = 5
 
 
-def about_accuracy(measured: Measured) -> str | None:
-    if (found := measured.accuracy) is None:
-        return None
+def with_interval(found: Accuracy, of_what: str = "") -> str:
+    """The interval is rounded outwards."""
     low, high = math.floor(100 * found.low + 1e-9), math.ceil(100 * found.high - 1e-9)
-    checks = counted(measured.answers, "random check")
-    return f"{found.estimate:.0%} right ({low}% to {high}%), from {checks}"
+    return f"{found.estimate:.0%}{of_what} ({low}% to {high}%)"
 
 
-def caveats(measured: Measured, classes: Collection[str]) -> Iterator[str]:
-    """`classes` are those that the model knows."""
-    if 0 < len(measured.outcomes) < min(RISK_AT):
-        yield f"A check needs at least {min(RISK_AT)} answers, and this has {measured.answers}."
-    if measured.gaps:
+def about_accuracy(assessment: Assessment) -> str | None:
+    if (found := assessment.accuracy) is None:
+        return None
+    return f"{with_interval(found, ' right')}, from {counted(assessment.answers, 'random check')}"
+
+
+def about_new_objects(assessment: Assessment) -> str:
+    """The figure that says most about other images. Empty if there is none."""
+    if (found := assessment.accuracy_apart) is None:
+        return ""
+    apart = " on images that were no near copy of a labelled one" * bool(assessment.near_copies)
+    return with_interval(found, " right") + apart
+
+
+def about_a_class(score: ClassScore) -> list[str]:
+    """Its recall and its precision."""
+    both = Accuracy(*score[-6:-3]), Accuracy(*score[-3:])
+    return ["not known" if math.isnan(each.estimate) else with_interval(each) for each in both]
+
+
+def missed_classes(assessment: Assessment) -> list[ClassScore]:
+    """Those that it misses most often come first."""
+    missed = [
+        score
+        for score in assessment.by_class
+        if score.answers - score.found >= max(_LEAST_MISSES, _MISSED_SHARE * score.answers)
+    ]
+    return sorted(missed, key=lambda score: (score.found - score.answers, score.recall))
+
+
+def about_classes(assessment: Assessment) -> Iterator[str]:
+    """What the accuracy alone would hide."""
+    if missed := missed_classes(assessment):
+        yield f"It often misses {some_of([score.label for score in missed], _NAMED, ', ')}."
+    for score in missed[:_NAMED]:
+        taken_for = max(
+            (pair for pair in assessment.confusion if pair[0] == score.label != pair[1]),
+            key=assessment.confusion.__getitem__,
+        )
         yield (
-            f"The random sample has no answer for {counted(measured.gaps, 'image')}, passed over "
+            f"Of the check's {score.answers} images of {score.label}, it found {score.found} and "
+            f"called {assessment.confusion[taken_for]} {taken_for[1]}."
+        )
+    label, share = assessment.commonest
+    yield f"Always guessing {label}, the commonest class, would score {share:.0%} in the check."
+
+
+def findings(assessment: Assessment) -> Iterator[str]:
+    """What limits the figure, or why there is none, and what to do about it."""
+    answers, sample, fewest = assessment.answers, assessment.check.sample, min(RISK_AT)
+    if not answers or not assessment.open_rows:
+        return
+    if answers < fewest:
+        yield f"A check needs at least {fewest} answers, and this has {answers}."
+    elif assessment.check.going_on is not assessment.check:
+        effect = "widens the interval" if assessment.accuracy else "leaves the accuracy unknown"
+        yield (
+            "Since the check was drawn, many images were labelled, added or removed, which "
+            f"{effect}. Check again: it starts afresh, and the old answers become labels."
+        )
+    elif assessment.accuracy is None:
+        yield "So few answers say nothing about the other images. Check more of them."
+    elif sample.gone:
+        yield "The table has changed a little since the check was drawn. The interval allows for it."
+    if assessment.gaps and assessment.check.going_on is assessment.check:
+        yield (
+            f"The random sample has no answer for {counted(assessment.gaps, 'image')}, passed over "
             "or added since. That widens the interval. The check asks for them next."
         )
-    if measured.skipped:
+    if assessment.skipped:
         yield (
-            f"You skipped {counted(measured.skipped, 'image')} in the check. The figure says "
-            "nothing about images of that kind."
+            f"You skipped {counted(assessment.skipped, 'image')} in the check. The model labels "
+            "the others of that kind all the same, so the figure counts them as wrong."
         )
-    if unknown := sorted(measured.answered.difference(classes)):
+    if unknown := assessment.labels[len(assessment.predicted.classes) :]:
         yield (
             f"The check found classes that the model lacks: {some_of(unknown, 10, ', ')}."
             " It gets all of those wrong until you label some outside the check."
         )
+    if assessment.accuracy:
+        if unmet := [score.label for score in assessment.by_class if not score.answers]:
+            yield (
+                f"The check met no image of {some_of(unmet, 10, ', ')}, so it cannot say whether "
+                "the model finds those."
+            )
+        yield from _about_near_copies(assessment)
 
 
-def about_promise(measured: Measured, max_error: float, review: int, guessed: int) -> str:
-    rate = f"{100 * max_error:g}%"
-    if review < guessed:
+def _about_near_copies(assessment: Assessment) -> Iterator[str]:
+    if not (near := assessment.near_copies):
+        return
+    found, rest = assessment.accuracy_apart, assessment.open_rows - near
+    yield (
+        f"{near:,} of the {assessment.open_rows:,} images that the model labelled are near copies "
+        "of one that you labelled, such as another shot of the same thing. "
+    ) + (
+        f"On the other {rest:,} it is {with_interval(found, ' right')}, which says more about "
+        "new images."
+        if found
+        else "The check has too few others to say how it does on new images."
+    )
+
+
+def about_promise(assessment: Assessment, max_error: float) -> str:
+    rate, guessed = f"{100 * max_error:g}%", assessment.open_rows
+    if kept := int(assessment.promised(max_error).sum()):
+        review = f"The other {guessed - kept:,} are marked for review."
         return (
-            f"With {1 - RISK:.0%} confidence, at most {rate} are wrong among "
-            f"{guessed - review:,} of the model's labels. "
-            + (f"The other {review:,} are marked for review." if review else "None needs a review.")
+            f"With {1 - RISK:.0%} confidence, at most {rate} are wrong among {kept:,} of the "
+            f"model's labels. {review if kept < guessed else 'None needs a review.'}"
         )
     if not guessed:
-        return "Every image has a label of yours, so none needs a review."
-    needed = checks_needed(max_error)
-    why = (
-        f"takes at least {needed:,} random checks, and there are {measured.answers:,}"
-        if measured.answers < needed
-        else "takes fewer errors in the check, or more checks"
-    )
+        return "Every image has an answer of yours, so there is nothing to promise."
+    needed = checks_needed(max_error, assessment.check.sample.population)
+    if needed is None:
+        why = f"is more than a check can do for {counted(guessed, 'image')}"
+    elif assessment.answers < needed:
+        why = f"takes at least {needed:,} random checks, and there are {assessment.answers:,}"
+    elif assessment.check.going_on is not assessment.check:
+        why = "takes a fresh check"
+    else:
+        why = "takes a better model, or more checks"
     return (
         f"All of the model's labels are marked for review: to promise at most {rate} wrong {why}."
     )

@@ -3,28 +3,26 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-import torch
 
 from balearn.base.errors import InputError
+from balearn.base.plugins import Code, is_target
 from balearn.base.seeds import derive_seed
 from balearn.data.labels.cells import SKIP
 from balearn.data.labels.reading import Labels
 from balearn.data.moments import channel_moments
 from balearn.kernels.device import choose_device
-from balearn.labelling.check import Check, draw_order
-from balearn.labelling.likeness import Likeness
+from balearn.labelling.check import Check
+from balearn.labelling.pictures import Pictures
 from balearn.learner.labels import LabelSet
 from balearn.learner.learner import Learner
-from balearn.learner.opening import load_later, open_pool, pool_of
+from balearn.learner.opening import open_pool
 from balearn.learner.options import Options
-from balearn.learner.pool import ImagePool
 from balearn.learner.sources.files import FileSource
-from balearn.learner.spec import Seeds
+from balearn.learner.spec import LearnerSpec, Seeds
 from balearn.learner.state import LearnerState
-from balearn.models.inputs import Images
+from balearn.settings.methods import find_model
 from balearn.settings.resolver import TrunkChoice
 
 _MOMENTS_FROM = 2000  # pictures, which in the order of their hashes are a random sample
@@ -48,67 +46,38 @@ class CallSeeds(Seeds):
         return derive_seed(self.seed, self.labels, purpose)
 
 
-@dataclass(frozen=True)
-class Pictures:
-    """Its positions are rows: one for each distinct picture, in the order of their hashes.
-
-    So file names, file formats and the order of a labels file change no model.
-    """
-
-    pool: ImagePool
-    rows: dict[str, int]  # by path
-    contents: dict[str, str]  # each file's hash, by path
-
-    @classmethod
-    def of(cls, source: FileSource, files: ImagePool) -> "Pictures":
-        keys, first, rows = np.unique(files.keys, return_index=True, return_inverse=True)
-        by_path = dict(zip(files.paths, rows.tolist(), strict=True))
-        return cls(_distinct(files, first, keys.tolist()), by_path, source.contents())
-
-    @cached_property
-    def path_of(self) -> dict[str, str]:
-        """The first file of each content."""
-        return {self.contents[path]: path for path in reversed(self.rows)}
-
-    def likeness(self, learner: Learner) -> Likeness:
-        """By a pretrained trunk's features, or else by those that `learner` has learnt, if any."""
-        is_learnt = not self.pool.preparation.frozen and learner.state.labels.can_train
-        return Likeness(learner.features()) if is_learnt else self._given_likeness
-
-    @cached_property
-    def _given_likeness(self) -> Likeness:
-        return Likeness(self.pool.images.values.cpu().numpy())
-
-    @cached_property
-    def row_of(self) -> dict[str, int]:
-        """By content."""
-        return {content: self.rows[path] for content, path in self.path_of.items()}
-
-
 class Session:
     """Pictures with their labels. A check's pictures stay unlabelled as far as a model knows."""
 
-    def __init__(self, pictures: Pictures, labels: Labels) -> None:
+    def __init__(self, pictures: Pictures, labels: Labels, seed: int = 0) -> None:
         self.pictures, self.pool, self.rows = pictures, pictures.pool, pictures.rows
-        self.labels = labels
-        self.given = self._by_picture(labels.labels)
+        self.labels, self.seed = labels, seed
         answers = {name: label for name, label in labels.checked.items() if label != SKIP}
         self.known = self._by_picture(labels.labels | answers)  # with the check's answers
+        checked = self._rows_of(labels.checked)
+        self.passed = (self._rows_of(labels.skipped) | checked) - self.known.keys()  # all skips
+        self.skipped = self.passed - checked
+        self.own = {row: label for row, label in self.known.items() if row not in checked}
+        self.given = dict(sorted({**pictures.remembered, **self.own}.items()))  # to train on
         self.counts = Counter(self.given.values())
         self.classes = tuple(sorted(self.counts))
-        self.skipped = self._rows_of(labels.skipped) - self.known.keys()
         self.unlabelled = np.setdiff1d(np.arange(len(self.pool)), [*self.skipped, *self.given])
-        self.open = np.setdiff1d(self.unlabelled, list(self._rows_of(labels.checked)))
+        self.open = np.setdiff1d(self.unlabelled[self.unlabelled < pictures.count], list(checked))
 
-    def check(self, draw: int | None = None) -> Check:
-        row_of, contents = self.pictures.row_of, self.pictures.contents
-        draw = (self.labels.draw or 0) if draw is None else draw
-        answers = {contents[n]: label for n, label in self.labels.checked.items() if n in self.rows}
-        taught = self.given.keys() | self.skipped
-        if draw != self.labels.draw:
-            answers, taught = {}, taught | self._rows_of(self.labels.checked)
-        files = {content for content, row in row_of.items() if row in taught}
-        return Check(draw_order(row_of, draw), answers, files)
+    def check(self) -> Check:
+        pictures, labels = self.pictures, self.labels
+        given = {
+            pictures.contents[name]: (self.known.get(self.rows[name], SKIP), labels.marks[name])
+            for name in labels.checked
+            if name in self.rows
+        }
+        taught = {content for row in (*self.own, *self.skipped) for content in pictures.files[row]}
+        return Check(
+            pictures.copies, taught, given, self.seed, lambda c: pictures.files[pictures.row_of[c]]
+        )
+
+    def is_near_a_label(self) -> np.ndarray:
+        return np.isin(self.pictures.groups, self.pictures.groups[list(self.given)])
 
     def _rows_of(self, names: Iterable[str]) -> set[int]:
         return {self.rows[name] for name in names if name in self.rows}
@@ -129,11 +98,11 @@ class Session:
 
 @dataclass(frozen=True)
 class Trainer:
-    """The settings, with the trunk that suits the images."""
+    """How to make a model of a session's labels."""
 
-    options: Options
-    trunk: TrunkChoice
-    why_trunk: str
+    spec: LearnerSpec
+    code: Code
+    about: str  # which trunk it has, and why
 
     def learner(
         self, session: Session, name: str = "all", without: Container[int] = (), haste: int = 1
@@ -142,9 +111,7 @@ class Trainer:
 
         Each `name` has a seed of its own. It takes `haste` times fewer steps than usual.
         """
-        spec = self.options.spec(self.trunk)
-        if "threads" not in self.options.given:
-            spec = spec.model_copy(update={"threads": None})
+        spec = self.spec
         if (recipe := spec.training.recipe).base == "frugal":
             options = recipe.options | {"effort": recipe.options["effort"] / haste}
             recipe = recipe.model_copy(update={"options": options})
@@ -153,9 +120,7 @@ class Trainer:
         kept = {row: label for row, label in session.given.items() if row not in without}
         labels = LabelSet(session.unlabelled, session.classes, kept, {}, frozenset(session.skipped))
         seeds = CallSeeds(spec.seed, 0, len(session.given), name)
-        return Learner.from_state(
-            LearnerState(spec, session.pool, labels, seeds, self.options.resolver.code)
-        )
+        return Learner.from_state(LearnerState(spec, session.pool, labels, seeds, self.code))
 
 
 def open_pictures(source: FileSource, options: Options) -> tuple[Pictures, Trainer]:
@@ -167,35 +132,16 @@ def open_pictures(source: FileSource, options: Options) -> tuple[Pictures, Train
         images = preparation.images(values, files.images.device)
         pool = replace(pictures.pool, images=images, preparation=preparation)
         pictures = replace(pictures, pool=pool)
-    return pictures, Trainer(options, trunk, why)
+    spec = options.spec(trunk)
+    if "threads" not in options.given:
+        spec = spec.model_copy(update={"threads": None})
+    return pictures, Trainer(spec, options.resolver.code, _about_trunk(options, trunk, why))
 
 
-def open_for_model(source: FileSource, saved: Learner) -> tuple[Pictures, Learner]:
-    """The pictures as a saved model wants them, and that model with them as its x."""
-    state = saved.state
-    preparation, device = state.pool.preparation, state.pool.images.device
-    loaded = load_later(preparation, source, device, whole=False)
-    pictures = Pictures.of(
-        source, pool_of(source, loaded, preparation, state.pool.photographs, device)
-    )
-    return pictures, Learner.from_state(replace(state, pool=pictures.pool))
-
-
-def _distinct(files: ImagePool, first: np.ndarray, keys: list[str]) -> ImagePool:
-    """`first` is the first file of each picture."""
-    positions, preparation = torch.from_numpy(first), files.preparation
-    values = files.images.values.cpu()[positions].numpy()
-    of_files = files.pixels
-
-    def pixels() -> Images:
-        assert of_files is not None
-        images = of_files()
-        return replace(images, values=images.values[positions])
-
-    return replace(
-        files,
-        images=preparation.images(values, files.images.device),
-        pixels=pixels if files.pixels else None,
-        keys=keys,
-        paths=[files.paths[position] for position in first],
-    )
+def _about_trunk(options: Options, trunk: TrunkChoice, why: str) -> str:
+    how = "pretrained and frozen" if trunk.pretrained else "trained from scratch"
+    how = "your own" if is_target(trunk.name) else how
+    model = options.methods(trunk)[0]
+    if not trunk.pretrained and not find_model(model.method.base).has_network:
+        return f"Trunk: none. {model.name} sees only thumbnails, unless a trunk is pretrained."
+    return f"{'Network' if trunk.whole else 'Trunk'}: {trunk.name}, {how}, {why}."

@@ -27,6 +27,8 @@ from balearn.models.posteriors.base import Posterior
 from balearn.settings.section import Count, Natural, check_value
 from balearn.training.metrics import Predictions, log_mean_probs
 
+_BLOCK = 2048  # images
+
 
 class Learner:
     """Active learning on `x`: an array of images or features, a `Dataset`, files or a folder.
@@ -160,6 +162,19 @@ class Learner:
         with self._predicting(new, at) as (fit, images, indices):
             return _array(replace(self.state, fit=fit).scores(images, indices))
 
+    def novelty(self, new: Any = None, *, at: Any = None) -> np.ndarray:
+        """[n], from 0 to 1: the share of the learner's own images that are less strange."""
+        images, indices = self._chosen(new, at)
+        state = self.state if images.is_features else self._up_to_date(self.state)
+        with using_threads(state.spec.threads):
+            if (familiar := state.familiar) is None:
+                raise InputError("this model holds no sample of x: use balearn.load(path, x)")
+            found = [
+                familiar.novelty(state.features(images, part)) for part in indices.split(_BLOCK)
+            ]
+        self.state = state
+        return np.concatenate(found)
+
     def covariance(self, new: Any = None, *, at: Any = None) -> np.ndarray:
         """[n, n], between the images' logits, for a posterior that has it in closed form."""
         with self._predicting(new, at) as (fit, images, indices):
@@ -239,8 +254,7 @@ class Learner:
             n = spec.loop.batch_at(taught) if taught else spec.initial
         return check_value("n", n, Count)
 
-    @contextmanager
-    def _predicting(self, new: Any, at: Any) -> Iterator[tuple[Fit, Images, Tensor]]:
+    def _chosen(self, new: Any, at: Any) -> tuple[Images, Tensor]:
         if new is None:
             images = self._with_images("predicting with no `new`").pool.images
         else:
@@ -249,10 +263,15 @@ class Learner:
         positions = np.arange(count) if at is None else as_positions("at", at, count)
         if not len(positions):
             raise InputError("at is empty")
+        return images, self.state.on_device(positions)
+
+    @contextmanager
+    def _predicting(self, new: Any, at: Any) -> Iterator[tuple[Fit, Images, Tensor]]:
+        images, indices = self._chosen(new, at)
         state = self._up_to_date(self.state)
         assert state.fit is not None
         with using_threads(state.spec.threads), standard_modes(images.device), torch.no_grad():
-            yield state.fit, images, state.on_device(positions)
+            yield state.fit, images, indices
         self.state = state
 
     @contextmanager

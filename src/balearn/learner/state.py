@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from balearn.base.plugins import Code, is_target, load
 from balearn.learner.acquirer import Acquirer
 from balearn.learner.fitting import Fit, check_trainable, fit_posterior, make_task
 from balearn.learner.labels import LabelSet
+from balearn.learner.memory import Memory
+from balearn.learner.novelty import MOST_FAMILIAR, Familiar
 from balearn.learner.pool import ImagePool
 from balearn.learner.spec import LearnerSpec, Seeds
 from balearn.learner.storing import join_state
@@ -42,6 +45,7 @@ class LearnerState:
     fit: Fit | None = None
     rounds: int = 0  # of training, so far
     stale: bool = False  # the labels have changed since the fit
+    memory: Memory | None = None  # if its pool is not the one that it was trained among
 
     @property
     def function(self) -> Function:
@@ -151,6 +155,37 @@ class LearnerState:
                 raise InputError(f"{self.spec.function.base} builds a batch, and scores no image")
             function = resolve_function(function.base, code=self.code)
         return Acquirer(function, self.fit.predictor, images).scores(indices)
+
+    @cached_property
+    def familiar(self) -> Familiar | None:
+        if self.memory:
+            return self.memory.familiar
+        order = np.random.default_rng(self.seeds.of_run("familiar")).permutation(len(self.pool))
+        return Familiar.of(*self.compared(order[:MOST_FAMILIAR]))
+
+    def compared(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The features and thumbnails by which these images of the pool are alike or not."""
+        features = self.features(self.pool.images, self.on_device(positions))
+        return features, None if self.pool.thumbnails is None else self.pool.thumbnails[positions]
+
+    def features(self, images: Images, indices: Tensor) -> np.ndarray:
+        """The inputs if they are features, and otherwise those that the model has learnt."""
+        if images.is_features:
+            return images.take(indices).cpu().numpy()
+        assert self.fit is not None
+        with standard_modes(images.device), torch.no_grad():
+            return self.fit.predictor.features(images, indices).cpu().numpy()
+
+    def remembered(self, pixels: bool = False) -> Memory:
+        """Unless `pixels`, labelled images are kept only if they are features."""
+        if self.memory:
+            return self.memory
+        positions, is_features = list(self.labels.train), self.pool.images.is_features
+        familiar = self.familiar if is_features or self.fit else None
+        if not (is_features or pixels):
+            return Memory(familiar)
+        inputs = self.pool.images.values[self.on_device(np.array(positions))].cpu().numpy()
+        return Memory(familiar, inputs, [self.pool.keys[p] for p in positions if self.pool.keys])
 
     def check_pool(self, size: int) -> None:
         check_pool_size(self.function, min(size, self.spec.loop.candidates or size))

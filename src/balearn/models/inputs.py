@@ -38,6 +38,10 @@ class Images:
         *sides, channels = self.values.shape[1:]
         return (channels, *sides)
 
+    @property
+    def is_features(self) -> bool:
+        return self.values.dim() == 2
+
     def take(self, indices: Tensor) -> Tensor:
         """Standardised float32 [n, channels, height, width], channels last; or [n, width]."""
         taken = self.values.index_select(0, indices).float().sub_(self.mean).div_(self.std)

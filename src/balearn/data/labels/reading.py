@@ -15,6 +15,7 @@ from balearn.data.labels.cells import SKIP, RegionsError, label_in
 from balearn.data.labels.class_folders import read_class_folders
 from balearn.data.labels.columns import Record, read_records
 from balearn.data.labels.described import narrow_to_one_folder
+from balearn.data.labels.marks import Mark
 from balearn.data.labels.matching import Matcher
 from balearn.data.labels.sheets import OVERRULE
 from balearn.data.labels.spreadsheet import unguard
@@ -32,23 +33,26 @@ class Labels:
     places: dict[str, str]  # the file and row of each image that is labelled or skipped
     notices: tuple[str, ...]
     checked: dict[str, str] = field(default_factory=dict)  # a check's answers, skips included
-    draw: int | None = None  # the random order that the check follows
+    marks: dict[str, Mark] = field(default_factory=dict)  # of those
 
     @classmethod
     def of(cls, records: Collection[Record], notices: Iterable[str] = ()) -> "Labels":
-        """Only the check of the highest draw is one. Earlier checks' answers are trained on."""
-        draw = max((r.draw for r in records if r.draw is not None), default=None)
+        """Only the check of the latest draw is one. Earlier checks' answers are trained on.
+
+        An image stays in the check even if another table labels it too.
+        """
+        draw = max((r.mark.draw for r in records if r.mark), default=None)
+        marks = {r.path: r.mark for r in reversed([*records]) if r.mark and r.mark.draw == draw}
         taught, checked = dict[str, Record](), dict[str, Record]()
         for record in records:
-            is_check = draw is not None and record.draw == draw
-            (checked if is_check else taught).setdefault(record.path, record)
+            (checked if record.path in marks else taught).setdefault(record.path, record)
         return cls(
             labels={image: r.label for image, r in taught.items() if r.label != SKIP},
             skipped=frozenset(image for image, r in taught.items() if r.label == SKIP),
             places={image: r.place for image, r in (checked | taught).items()},
             notices=tuple(notices),
-            checked={image: r.label for image, r in checked.items() if image not in taught},
-            draw=draw,
+            checked={image: r.label for image, r in checked.items()},
+            marks=marks,
         )
 
 

@@ -10,7 +10,6 @@ from typing import Any
 from balearn.base.errors import InputError
 from balearn.base.wording import printable
 from balearn.labelling import thumbnails
-from balearn.labelling.check import draw_order
 from balearn.labelling.page import edits, messages
 from balearn.labelling.page.process import Job
 from balearn.labelling.page.snapshot import Snapshot
@@ -38,20 +37,19 @@ class Desk:
         self._saving, self._saved_from = False, table.now
         self._shown, self._heard = dict[str, set[str]](), dict[str, float]()  # by tab
         self._dismissed, self._doubts_asked, self._rescanned = set[str](), -1, 0.0
-        self.now = Snapshot(table.now, 0, edits.draw_of(table.now, seed), catalogue)
+        self.now = Snapshot(table.now, 0, seed, catalogue)
         self.hear(catalogue)
 
     def connect(self, tell: Callable[[Any], None]) -> None:
         self.tell = tell
-        tell(messages.Taught(self.now.version, self.now.table.entries, self.now.draw))
+        tell(messages.Taught(self.now.version, self.now.table.entries))
 
     def hear(self, message: Any) -> None:
         """From the model's process."""
         match message:
-            case messages.Catalogue(paths=paths, complete=complete):
+            case messages.Catalogue(paths=paths):
                 if message != self.now.catalogue or not self.now.by_hash:
-                    by_draw = draw_order(paths, self.now.draw) if complete else ()
-                    self._update(catalogue=message, by_hash=sorted(paths), by_draw=by_draw)
+                    self._update(catalogue=message, by_hash=sorted(paths))
             case messages.Queue():
                 self._update(queue=message)
             case messages.Outlook():
@@ -85,19 +83,19 @@ class Desk:
         }
 
     def edit(self, change: Callable[[Contents], Contents]) -> Contents:
-        """It is on disk when this returns, and nothing has changed if it raises. Gives the old."""
+        """It is on disk when this returns. Gives the contents from before."""
         with self._changed:
             try:
                 self.table.notice_edits()
             except InputError as error:  # no fault of this change, so the tab should keep it
                 raise OSError(str(error)) from error
-            self.table.write(change(before := self.table.now))
-            now, table = self.now, self.table.now
-            draw = edits.draw_of(table, now.draw)
-            version = now.version + (_taught(table, draw) != _taught(now.table, now.draw))
-            by_draw = now.by_draw if draw == now.draw else draw_order(now.by_draw, draw)
-            self._update(table=table, version=version, draw=draw, by_draw=by_draw)
-            self.tell(messages.Taught(version, table.entries, draw))
+            try:
+                self.table.write(change(before := self.table.now))
+            finally:  # a spreadsheet's edits stand, and so does an answer that reached the log
+                now, table = self.now, self.table.now
+                version = now.version + (_taught(table) != _taught(now.table))
+                self._update(table=table, version=version)
+                self.tell(messages.Taught(version, table.entries))
             return before
 
     def answer(self, answers: Sequence[edits.Answer]) -> dict[str, Any]:
@@ -105,7 +103,7 @@ class Desk:
         if not now.catalogue.complete and any(a.id not in now.catalogue.paths for a in answers):
             raise TimeoutError("the folder is still being listed")  # the tab will try again
         before = self.edit(
-            lambda table: edits.answered(table, answers, now.catalogue.paths, now.copies, now.draw)
+            lambda table: edits.answered(table, answers, now.catalogue.paths, now.copies)
         ).entries
         self._dismissed.update(answer.id for answer in answers if answer.id in now.doubted.guesses)
         return {"before": {a.id: before[a.id].label for a in answers if a.id in before}}
@@ -161,7 +159,8 @@ class Desk:
             self._changed.notify_all()
 
 
-def _taught(table: Contents, draw: int) -> dict[str, str]:
+def _taught(table: Contents) -> dict[str, str]:
+    checked = edits.checked(table.entries)
     return {
-        c: entry.label for c, entry in table.entries.items() if entry.label and entry.draw != draw
+        c: entry.label for c, entry in table.entries.items() if entry.label and c not in checked
     }

@@ -9,9 +9,11 @@ from balearn.data.collection import loosely
 from balearn.data.labels import classes as checks
 from balearn.data.labels.cells import SKIP, label_in
 from balearn.data.labels.columns import Record
+from balearn.data.labels.marks import Mark
 from balearn.data.labels.reading import Labels
 from balearn.data.labels.spreadsheet import guard
-from balearn.labelling.page.table import Contents, Entry
+from balearn.labelling.page.annotations import Entry
+from balearn.labelling.page.table import Contents
 
 MOST_CLASSES, LONGEST_NAME = 5000, 80
 
@@ -19,12 +21,15 @@ MOST_CLASSES, LONGEST_NAME = 5000, 80
 class Answer(BaseModel):
     id: str = Field(pattern="^[0-9a-f]{32}$")  # the file's hash
     label: str  # a class, `skip`, or empty to take a label back
-    check: bool = False  # it was given in the check, with no guess shown
+    check: str = ""  # its mark, if it was given in the check, with no guess shown
     new_class: bool = False  # so that a former class's name is not taken for its new one
 
 
-def draw_of(table: Contents, seed: int) -> int:
-    return max([seed, *{e.draw for e in table.entries.values() if e.draw is not None}])
+def checked(entries: Mapping[str, Entry]) -> dict[str, tuple[str, Mark]]:
+    """The answers of the latest check. Those of earlier ones are trained on."""
+    marked = {c: (e.label, e.mark) for c, e in entries.items() if e.label and e.mark}
+    draw = max((mark.draw for _, mark in marked.values()), default=None)
+    return {content: answer for content, answer in marked.items() if answer[1].draw == draw}
 
 
 def answered(
@@ -32,7 +37,6 @@ def answered(
     answers: Sequence[Answer],
     paths: Mapping[str, str],
     copies: Callable[[str], Iterable[str]],
-    draw: int,
 ) -> Contents:
     """`copies` gives the other files that have the same pixels as one, and so the same label."""
     entries = dict(table.entries)
@@ -41,11 +45,10 @@ def answered(
             table, label = _with_class(table, label, answer.new_class)
         before = entries.pop(answer.id, None)
         # An image that has been trained on can never measure the model.
-        is_check = (
-            answer.check and bool(label) and not (before and before.label and before.draw is None)
-        )
+        was_taught = before and before.label and not before.mark
+        mark = Mark.read(answer.check) if label and not was_taught else None
         path = paths.get(answer.id) or (before.path if before else answer.id)
-        entries[answer.id] = Entry(path, label, draw if is_check else None)
+        entries[answer.id] = Entry(path, label, mark)
         for copy in copies(answer.id):
             if copy in entries and entries[copy].label:
                 entries[copy] = entries[copy]._replace(label=label)
@@ -77,12 +80,12 @@ def removed(table: Contents, name: str) -> Contents:
 
 def without_check(table: Contents) -> Contents:
     """The check's answers become labels to train on."""
-    return table._replace(entries={c: e._replace(draw=None) for c, e in table.entries.items()})
+    return table._replace(entries={c: e._replace(mark=None) for c, e in table.entries.items()})
 
 
 def imported(table: Contents, labels: Labels, contents: Mapping[str, str]) -> Contents:
     """What was said on the page stands, a label that was taken back included."""
-    given = {path: Entry(path, label, labels.draw) for path, label in labels.checked.items()}
+    given = {path: Entry(path, label, labels.marks[path]) for path, label in labels.checked.items()}
     given |= {path: Entry(path, SKIP) for path in sorted(labels.skipped)}
     given |= {path: Entry(path, label) for path, label in labels.labels.items()}
     entries = dict[str, Entry]()

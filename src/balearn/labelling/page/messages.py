@@ -1,16 +1,21 @@
 """What the server and the model's process tell each other. Files go by their hashes."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from balearn.data.images.levels import Scale
+from balearn.data.labels.marks import Draw
 from balearn.data.scan import Scan
-from balearn.labelling.page.table import Entry
+from balearn.labelling.check import Row, draw_order
+from balearn.labelling.page.annotations import Entry
 
 Guesses = list[tuple[str, float]]  # the likeliest few classes and their probabilities, best first
 LIKELIEST = 3
+_DRAWS_KEPT = 2  # a check, and the fresh one that may follow it
 PREDICTIONS, SUMMARY = "predictions.csv", "summary.txt"
 MODEL, ONNX = "classifier.model", "classifier.onnx"
 
@@ -21,7 +26,6 @@ class Taught:
 
     version: int
     entries: Mapping[str, Entry]
-    draw: int
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,30 @@ class Save:
 @dataclass(frozen=True)
 class Catalogue:
     paths: dict[str, str]  # of the readable files so far
+    copies: Mapping[str, int]  # how many of those have each content
     scale: Scale | None
     files: int  # in the folder, copies included
     complete: bool
 
     @classmethod
     def of(cls, found: Scan, listed: int) -> "Catalogue":
-        paths = {content: path for path, content in reversed(found.contents.items())}
-        files = listed - len(found.unreadable)
-        return cls(paths, found.scale, files, len(found.contents) == files)
+        return cls.of_files(found.contents, found.scale, listed - len(found.unreadable))
+
+    @classmethod
+    def of_files(cls, contents: dict[str, str], scale: Scale | None, files: int) -> "Catalogue":
+        paths = {content: path for path, content in reversed(contents.items())}
+        return cls(paths, Counter(contents.values()), scale, files, len(contents) == files)
+
+    def order(self, copies: Mapping[str, int], draw: Draw) -> list[Row]:
+        """`draw_order`, which takes too long to do again for each label."""
+        order = self._orders.get(draw) or draw_order(copies, draw)
+        if len(self._orders) > _DRAWS_KEPT:
+            self._orders.clear()
+        return self._orders.setdefault(draw, order)
+
+    @cached_property
+    def _orders(self) -> dict[Draw, list[Row]]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -89,6 +108,7 @@ class Outlook:
     classes: tuple[str, ...]  # none without a model
     likeliest: np.ndarray  # [rows, up to LIKELIEST]: positions in `classes`
     probs: np.ndarray  # of those
+    is_near_a_label: np.ndarray | None  # once there is a check
 
     def guesses(self, content: str) -> Guesses:
         if not self.layout or (row := self.layout.row_of.get(content)) is None:

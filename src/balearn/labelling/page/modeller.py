@@ -15,15 +15,15 @@ from balearn.data.labels.cells import SKIP
 from balearn.data.labels.reading import Labels
 from balearn.data.scan import skipped_notice
 from balearn.kernels.device import tune_process
-from balearn.labelling import notes
 from balearn.labelling.doubts import find_doubts
 from balearn.labelling.options import labelling_options
-from balearn.labelling.page import messages
+from balearn.labelling.page import edits, messages
 from balearn.labelling.page.growing import GrowingSource
 from balearn.labelling.page.messages import LIKELIEST, Layout, Taught
 from balearn.labelling.page.process import Job
 from balearn.labelling.page.results import save_results
-from balearn.labelling.session import Pictures, Session, open_pictures
+from balearn.labelling.pictures import Pictures
+from balearn.labelling.session import Session, open_pictures
 from balearn.learner.learner import Learner
 from balearn.learner.sources.source import PROGRESS
 
@@ -74,6 +74,8 @@ class Modeller:
         while wait or not self.inbox.empty():
             message, wait = self.inbox.get(), False
             if isinstance(message, Taught):
+                if edits.checked(message.entries) and not edits.checked(self.taught.entries):
+                    self.surveyed = -1  # now the outlook needs the near copies
                 self.taught = message
             else:
                 self.requests[type(message)] = message
@@ -115,23 +117,21 @@ class Modeller:
         """Make the images that have been read so far the model's pool."""
         source = self.source
         self.pictures, self.trainer = open_pictures(source, self.options)
-        files: list[list[str]] = [[] for _ in range(len(self.pictures.pool))]
-        for content, row in self.pictures.row_of.items():
-            files[row].append(content)
-        self.layout = Layout(self.pictures.row_of, files, source.complete)
+        self.layout = Layout(self.pictures.row_of, self.pictures.files, source.complete)
         self.learnt = self.surveyed = -1
 
         readable = {p: c for p, c in source.all_contents.items() if p not in source.unreadable}
-        paths = {content: path for path, content in reversed(readable.items())}
-        self.send(messages.Catalogue(paths, source.survey().scale, len(readable), True))
-        said = [notes.about_trunk(self.trainer), *source.notices]
+        self.send(messages.Catalogue.of_files(readable, source.survey().scale, len(readable)))
+        said = [self.trainer.about, *source.notices]
         if left_out := [f"{path} ({why})" for path, why in source.unreadable.items()]:
             said.append(skipped_notice(left_out))
         self.progress = messages.Progress(source.read, tuple(map(printable, said)))
         self.send(self.progress)
 
     def _session(self) -> Session:
-        return Session(self.pictures, _as_labels(self.taught, self.pictures))
+        return Session(
+            self.pictures, _as_labels(self.taught, self.pictures), self.trainer.spec.seed
+        )
 
     def _learn(self) -> None:
         start, self.session = time.monotonic(), self._session()
@@ -170,7 +170,10 @@ class Modeller:
         novelty = likeness.novelty([*session.given, *session.skipped])
         layout = None if self.layout is self.sent[0] else self.layout
         points = None if likeness is self.sent[1] else likeness.points
-        self.send(messages.Outlook(self.learnt, layout, points, novelty, classes, likeliest, probs))
+        is_checked = self.layout.complete and edits.checked(self.taught.entries)
+        is_near = session.is_near_a_label() if is_checked else None
+        about = layout, points, novelty, classes, likeliest, probs, is_near
+        self.send(messages.Outlook(self.learnt, *about))
         self.surveyed, self.sent = self.learnt, (self.layout, likeness)
 
     def _doubt(self) -> None:
@@ -187,8 +190,9 @@ def _as_labels(taught: Taught, pictures: Pictures) -> Labels:
     entries = {c: e for c, e in taught.entries.items() if e.label and c in pictures.row_of}
     latest = {pictures.row_of[c]: entry.label for c, entry in entries.items()}
     given, checked = dict[str, str](), dict[str, str]()
-    for content, entry in entries.items():
-        labels = checked if entry.draw == taught.draw else given
+    marks = {pictures.path_of[c]: mark for c, (_, mark) in edits.checked(entries).items()}
+    for content in entries:
+        labels = checked if pictures.path_of[content] in marks else given
         labels[pictures.path_of[content]] = latest[pictures.row_of[content]]
     return Labels(
         labels={path: label for path, label in given.items() if label != SKIP},
@@ -196,5 +200,5 @@ def _as_labels(taught: Taught, pictures: Pictures) -> Labels:
         places=dict.fromkeys(given | checked, "labels.csv"),
         notices=(),
         checked=checked,
-        draw=taught.draw,
+        marks=marks,
     )

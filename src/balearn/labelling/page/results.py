@@ -6,7 +6,7 @@ from itertools import count
 from balearn.base.errors import InputError
 from balearn.base.storage import atomic_path, set_aside
 from balearn.base.wording import printable
-from balearn.labelling import notes, outputs, sentences, sorting
+from balearn.labelling import notes, outputs, sorting
 from balearn.labelling.page.messages import MODEL, ONNX, PREDICTIONS, SUMMARY, Save, Saved
 from balearn.labelling.page.process import Job
 from balearn.labelling.predictions import label_everything
@@ -22,10 +22,7 @@ def save_results(job: Job, session: Session, learner: Learner, request: Save) ->
     labelled = label_everything(session, learner, request.max_error)
     table, said = labelled.table, list(notes.about_inputs(session))
     said += notes.about_choices(learner.choices)
-    said += notes.about_check(labelled.measured, session.classes)
-    if request.max_error is not None:
-        counts = int(table.review.sum()), int((table.source == "model").sum())
-        said.append(sentences.about_promise(labelled.measured, request.max_error, *counts))
+    said += [*notes.about_results(labelled, request.max_error), notes.about_saving(learner)]
     files, problems = list[str](), list[str]()
 
     def write_table() -> None:
@@ -42,7 +39,7 @@ def save_results(job: Job, session: Session, learner: Learner, request: Save) ->
     writers: dict[str, Callable[[], None]] = {
         PREDICTIONS: write_table,
         SUMMARY: write_summary,
-        MODEL: lambda: learner.save(job.out / MODEL),
+        MODEL: lambda: labelled.save_model(learner, job.out / MODEL),
         ONNX: lambda: export(learner, job.out / ONNX),
     }
     if request.copies:

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 
 from balearn.base.errors import InputError
 from balearn.base.wording import printable
+from balearn.data.labels.marks import check_cell
 from balearn.labelling.page import edits, messages
 from balearn.labelling.page.desk import Desk
 from balearn.labelling.page.privacy import Private
@@ -28,6 +29,7 @@ _DOWNLOADS = (messages.PREDICTIONS, messages.SUMMARY, messages.MODEL, messages.O
 
 class Status(BaseModel):
     tab: str = ""
+    results: bool = False  # whether they are on screen
     max_error: Share | None = None
 
 
@@ -64,12 +66,12 @@ def make_app(desk: Desk, token: str) -> ASGIApp:
         return Route(f"/api/{name}", endpoint, methods=["POST"])
 
     def status(given: Status) -> dict[str, Any]:
-        return {"promise": desk.now.promise(given.max_error) if given.max_error else ""}
+        return {"results": desk.now.results(given.max_error) if given.results else {}}
 
     def rename(given: Class) -> dict[str, Any]:
         before = desk.edit(lambda table: edits.renamed(table, given.name, given.to)).entries
         moved = [(c, entry) for c, entry in before.items() if entry.label == given.name]
-        return {"moved": [{"id": c, "check": entry.draw is not None} for c, entry in moved]}
+        return {"moved": [{"id": c, "check": check_cell(entry.mark)} for c, entry in moved]}
 
     decoding = CapacityLimiter(2)  # so that images never keep a label waiting for a thread
 

@@ -11,19 +11,21 @@ import numpy as np
 from balearn.data.labels.cells import SKIP
 from balearn.labelling import sentences
 from balearn.labelling.accuracy import USUAL_SIZE, next_size
-from balearn.labelling.check import Check, Measured
+from balearn.labelling.assessment import Assessment, Predicted
+from balearn.labelling.check import Check, draw_order
+from balearn.labelling.page import edits
+from balearn.labelling.page.annotations import Entry
 from balearn.labelling.page.messages import Catalogue, Doubted, Guesses, Outlook, Queue
-from balearn.labelling.page.table import Contents, Entry
+from balearn.labelling.page.table import Contents
 
 
 @dataclass(frozen=True)
 class Snapshot:
     table: Contents
     version: int  # of the labels that a model learns from
-    draw: int
+    seed: int
     catalogue: Catalogue
     by_hash: Sequence[str] = ()  # the files in the order in which they are read: a random one
-    by_draw: Sequence[str] = ()  # in the check's order, once the catalogue is complete
     queue: Queue = field(default_factory=Queue)
     outlook: Outlook | None = None
     doubted: Doubted = field(default_factory=Doubted)
@@ -69,13 +71,11 @@ class Snapshot:
 
     @cached_property
     def check(self) -> Check:
-        answers = {c: entry.label for c, entry in self.entries.items() if entry.draw == self.draw}
-        return Check(self.by_draw, answers, self.with_copies(self.entries.keys() - answers.keys()))
-
-    @cached_property
-    def checked(self) -> int:
-        check = self.check
-        return sum(label != SKIP and c not in check.taught for c, label in check.answers.items())
+        catalogue, given = self.catalogue, edits.checked(self.entries)
+        taught = self.with_copies(self.entries.keys() - self.with_copies(given))
+        files = catalogue.copies if catalogue.complete else {}
+        order_of = catalogue.order if catalogue.complete else draw_order
+        return Check(files, taught, given, self.seed, self.copies, order_of)
 
     @property
     def is_current(self) -> bool:
@@ -86,17 +86,24 @@ class Snapshot:
         return outlook.layout.complete and len(outlook.layout.row_of) == len(self.catalogue.paths)
 
     @cached_property
-    def measured(self) -> Measured | None:
+    def assessment(self) -> Assessment | None:
         if not self.is_current or not (outlook := self.outlook) or not outlook.classes:
             return None
-        try:
-            return self.check.measure(lambda content: outlook.guesses(content)[0])
-        except IndexError:  # the folder has changed, and the next outlook is on its way
-            return None
+        assert outlook.layout
+        if outlook.layout.row_of.keys() != self.catalogue.paths.keys():
+            return None  # the folder has changed, and the next outlook is on its way
+        is_near = outlook.is_near_a_label
+        if is_near is None:
+            is_near = np.zeros(len(outlook.probs), bool)
+        predicted = Predicted(
+            outlook.classes, outlook.likeliest[:, 0], outlook.probs[:, 0], is_near
+        )
+        return Assessment(self.check, predicted, outlook.layout.row_of)
 
     @cached_property
     def status(self) -> dict[str, Any]:
-        entries, answers = self.entries, self.check.answers
+        entries, answers = self.entries, {c: label for c, (label, _) in self.check.given.items()}
+        assessment = self.assessment if answers else None
         taught = Counter(entry.label for c, entry in entries.items() if c not in answers)
         checked, guessed = Counter(answers.values()), Counter[str]()
         if self.outlook and self.outlook.classes:
@@ -121,24 +128,29 @@ class Snapshot:
             "labelled": taught.total() - taught[SKIP],
             "skipped": taught[SKIP] + checked[SKIP],
             "missing": sum(bool(e.label) for e in self.table.entries.values()) - len(entries),
-            "checked": self.checked,
-            "checkGoal": next_size(self.checked),
+            "checked": len(self.check.going_on.given),
+            "checkGoal": next_size(len(self.check.going_on.given)),
             "usualCheck": USUAL_SIZE,
-            "accuracy": self._accuracy(),
-            "caveats": list(sentences.caveats(self.measured, taught)) if self.measured else [],
+            "accuracy": assessment and _accuracy(assessment),
+            "findings": list(sentences.findings(assessment)) if assessment else [],
             "current": self.is_current,
             "choosing": bool(self.queue.guesses),
             "guessing": any(self.queue.guesses.values()),
         }
 
-    def _accuracy(self) -> dict[str, Any] | None:
-        if not self.measured or not (found := self.measured.accuracy):
-            return None
-        return found._asdict() | {"sentence": sentences.about_accuracy(self.measured)}
+    def results(self, max_error: float | None) -> dict[str, Any]:
+        """What only the results' view needs, and takes longer to work out."""
+        if not (assessment := self.assessment):
+            return {}
+        found: dict[str, Any] = {
+            "promise": sentences.about_promise(assessment, max_error) if max_error else ""
+        }
+        if assessment.accuracy:
+            found["classes"] = " ".join(sentences.about_classes(assessment))
+            found["scores"] = [[s.label, *sentences.about_a_class(s)] for s in assessment.by_class]
+        return found
 
-    def promise(self, max_error: float) -> str:
-        if not self.measured or not self.outlook:
-            return ""
-        confidence = self.outlook.probs[self.open_rows, 0]
-        review = int((confidence <= self.measured.safe_confidence(max_error)).sum())
-        return sentences.about_promise(self.measured, max_error, review, len(confidence))
+
+def _accuracy(assessment: Assessment) -> dict[str, Any] | None:
+    found = assessment.accuracy
+    return found and found._asdict() | {"sentence": sentences.about_accuracy(assessment)}

@@ -1,17 +1,20 @@
-"""The page's labels, in a CSV file that `suggest` and `predict` read as it is.
+"""The page's labels and classes. labels.csv is a view of the annotations, which a user may edit.
 
-Every change writes the whole file anew and renames it into place before it counts. A kill or a
-full disk therefore leaves the last acknowledged table, and never half a row.
+A spreadsheet saves the rows that it opened, however long ago that was. So each row names the entry
+that it shows, and only a cell that differs from that entry is an edit. A missing row is none.
 """
 
 import csv
 import io
+import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
 
 from balearn.base.errors import DamagedFileError, InputError
 from balearn.base.storage import atomic_path, read_json, write_json
@@ -20,15 +23,13 @@ from balearn.data.collection import natural_order
 from balearn.data.labels.cells import SKIP, label_in
 from balearn.data.labels.marks import check_cell, content_cell, marks_reader
 from balearn.data.labels.sheets import read_sheets
-from balearn.data.labels.spreadsheet import encoded, guard, unguard
+from balearn.data.labels.spreadsheet import encoded, guard, guard_label, unguard
+from balearn.labelling.page.annotations import FILE_NAME, Annotations, Entry
 
-_HEADER = ["path", "label", "content", "check"]
-
-
-class Entry(NamedTuple):
-    path: str
-    label: str  # a class, `skip`, or empty for a label that was taken back
-    draw: int | None = None  # if it is a check's answer
+LABELS, _CLASSES = "labels.csv", "classes.json"
+_HEADER = ["path", "label", "content", "check", "entry"]
+_NUMBER = re.compile(r"entry ([0-9]{1,18})")
+_QUIET = 0.3  # seconds without a change, after which a spreadsheet has finished writing
 
 
 class Contents(NamedTuple):
@@ -39,46 +40,99 @@ class Contents(NamedTuple):
     renamed: Mapping[str, str]  # what became of former classes, which another tab may still use
 
 
+class _Classes(BaseModel):
+    classes: tuple[str, ...] = ()
+    renamed: dict[str, str] = {}
+
+
 class LabelTable:
     def __init__(self, folder: Path) -> None:
-        self.path, self._classes_path = folder / "labels.csv", folder / "classes.json"
+        self.path, self._classes_path = folder / LABELS, folder / _CLASSES
+        self._log, kept = Annotations(folder), _read_classes(self._classes_path)
         self._stamp: object = None
-        self.now = Contents({}, (), {})
-        with suppress(OSError, DamagedFileError, KeyError):  # the table alone has the labels
-            kept = read_json(self._classes_path)
-            self.now = Contents({}, tuple(kept["classes"]), kept["renamed"])
+        self.now = Contents(dict(self._log.latest), kept.classes, kept.renamed)
         self.notice_edits()
+        if self.now.entries:
+            self.write(self.now)
 
     def notice_edits(self) -> None:
-        """Read the file again if someone else has saved it.
-
-        Rows that it lacks are kept, since a spreadsheet may have had it open since before them.
-        """
-        if (stamp := self._stamp_now()) not in (None, self._stamp):
-            entries = dict(self.now.entries) | _read(self.path)
+        """Read the file again if someone else has saved it."""
+        while (stamp := self._stamp_now()) not in (None, self._stamp):
+            if 0 <= (age := time.time() - self.path.stat().st_mtime) < _QUIET:
+                time.sleep(_QUIET - age)
+                continue
+            self._log.add(*_edits(self._log, _read(self.path)))
+            entries = dict(self._log.latest)
             self.now = self.now._replace(entries=entries, classes=_all(self.now.classes, entries))
             self._stamp = stamp
 
     @property
     def was_edited(self) -> bool:
-        """By someone else, who has had the time to finish writing."""
-        stamp = self._stamp_now()
-        return stamp is not None and stamp != self._stamp and time.time() - stamp[2] / 1e9 > 1
+        return self._stamp_now() not in (None, self._stamp)
 
     def write(self, new: Contents) -> None:
-        new = new._replace(classes=_all(new.classes, new.entries))
+        new, log = new._replace(classes=_all(new.classes, new.entries)), self._log
         if new[1:] != self.now[1:]:
             write_json(self._classes_path, {"classes": new.classes, "renamed": new.renamed})
-        lines = [",".join(_HEADER) + "\r\n", *map(_line, new.entries, new.entries.values())]
-        with atomic_path(self.path) as scratch:
-            scratch.write_bytes(encoded("".join(lines)))
-        self.now, self._stamp = new, self._stamp_now()
+        log.add({c: e for c, e in new.entries.items() if log.latest.get(c) != e}, {})
+        self.now = new
+        while not self._replace_the_view():
+            self.notice_edits()
+
+    def _replace_the_view(self) -> bool:
+        """Unless someone has saved it meanwhile."""
+        numbers = self._log.numbers
+        lines = [_line(c, entry, numbers[c][-1]) for c, entry in self.now.entries.items()]
+        with suppress(FileExistsError), atomic_path(self.path) as scratch:
+            scratch.write_bytes(encoded("".join([",".join(_HEADER) + "\r\n", *lines])))
+            stamp = _stamp_of(scratch)
+            if self.was_edited:
+                raise FileExistsError
+            self._stamp = stamp
+        return self._stamp == stamp
 
     def _stamp_now(self) -> tuple[int, int, int] | None:
         with suppress(FileNotFoundError):
-            status = self.path.stat()
-            return status.st_ino, status.st_size, status.st_mtime_ns
+            return _stamp_of(self.path)
         return None
+
+
+def is_the_pages(folder: Path) -> bool:
+    return (folder / FILE_NAME).exists() or all((folder / n).exists() for n in (LABELS, _CLASSES))
+
+
+def beyond(table: Path) -> dict[str, Entry] | None:
+    """All of the page's labels, if `table` is its view and a spreadsheet has saved an older one."""
+    if table.name != LABELS or not table.is_file() or not table.with_name(FILE_NAME).exists():
+        return None
+    log, rows = Annotations(table.parent), _read(table)
+    entries = log.latest | _edits(log, rows)[0]
+    is_current = all(c in rows and rows[c][0][1:] == entry[1:] for c, entry in entries.items())
+    return None if is_current else entries
+
+
+def _edits(
+    log: Annotations, rows: Mapping[str, tuple[Entry, int | None]]
+) -> tuple[dict[str, Entry], dict[int, Entry]]:
+    """The new entries that these rows call for, and the rows that have changed, by number."""
+    entries, saved = dict[str, Entry](), dict[int, Entry]()
+    for content, (row, number) in rows.items():
+        if not (numbers := log.numbers.get(content)):
+            entries[content] = row
+            continue
+        number = number if number is not None and number in numbers else numbers[0]
+        if row[1:] != (before := log.saved[number])[1:]:
+            saved[number], now = row, log.latest[content]
+            label = now.label if row.label == before.label else row.label
+            mark = now.mark if row.mark == before.mark else row.mark
+            if (new := Entry(now.path, label, mark if label else None)) != now:
+                entries[content] = new
+    return entries, saved
+
+
+def _stamp_of(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _all(classes: Iterable[str], entries: Mapping[str, Entry]) -> tuple[str, ...]:
@@ -86,37 +140,49 @@ def _all(classes: Iterable[str], entries: Mapping[str, Entry]) -> tuple[str, ...
     return tuple(dict.fromkeys([*classes, *sorted(used, key=natural_order)]))
 
 
+def _read_classes(path: Path) -> _Classes:
+    try:
+        return _Classes.model_validate(read_json(path) if path.exists() else {})
+    except (DamagedFileError, ValidationError) as error:
+        raise InputError(
+            f"{path} is damaged. Mend it, or delete it: that loses no label, only the order of "
+            "the classes, their former names, and those that have no label"
+        ) from error
+
+
 @lru_cache(maxsize=2**17)
-def _line(content: str, entry: Entry) -> str:
-    cells = guard(printable(entry.path)), guard(entry.label)
-    csv.writer(line := io.StringIO()).writerow(
-        [*cells, content_cell(content), check_cell(entry.draw)]
-    )
+def _line(content: str, entry: Entry, number: int) -> str:
+    cells = guard(printable(entry.path)), guard_label(entry.label), content_cell(content)
+    csv.writer(line := io.StringIO()).writerow([*cells, check_cell(entry.mark), f"entry {number}"])
     return line.getvalue()
 
 
-def _read(path: Path) -> dict[str, Entry]:
+def _read(path: Path) -> dict[str, tuple[Entry, int | None]]:
     """As a spreadsheet may have saved it, but with nothing that writing it again would lose."""
     advice = "move it elsewhere, and pass it with --labels"
     for sheet in read_sheets(path, []):
         header = None
         with suppress(InputError):  # at the wrong delimiter
             header = next(sheet.rows(), None)
-        if header and [cell.lower() for cell in header.cells if cell] == _HEADER:
+        if header and [c.lower() for c in header.cells if c] in (_HEADER, _HEADER[:-1]):
             break
     else:
         if not path.read_bytes().strip():
             return {}
         raise InputError(f"{path} should have just the columns {', '.join(_HEADER)}: {advice}")
-    entries, marks = dict[str, Entry](), marks_reader(header)
+    rows, marks = dict[str, tuple[Entry, int | None]](), marks_reader(header)
     for row in list(sheet.rows())[1:]:
         try:
-            content, draw = marks(row)
-            if not content or any(row.cells[len(_HEADER) :]) or (row.cell(3) and draw is None):
+            (content, mark), number = marks(row), _NUMBER.fullmatch(row.cell(4).lower())
+            is_ours = (
+                content and bool(row.cell(3)) == bool(mark) and bool(row.cell(4)) == bool(number)
+            )
+            if not is_ours or any(row.cells[len(_HEADER) :]):
                 raise InputError(f"this is not a row of the page's: {advice}")
-            entry = Entry(unguard(row.cell(0)), label_in(row.cell(1)), draw)
-            if (other := entries.setdefault(content, entry)).label != entry.label:
+            entry = Entry(unguard(row.cell(0)), label_in(row.cell(1)), mark)
+            other = rows.setdefault(content, (entry, int(number[1]) if number else None))[0]
+            if other.label != entry.label:
                 raise InputError(f"{entry.path} is both {entry.label!r} and {other.label!r}")
         except InputError as error:
             raise InputError(f"{path}, row {row.number}: {error}") from None
-    return entries
+    return rows

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, NonNegativeInt
 
 from balearn.base.wording import printable
+from balearn.data.labels.marks import Mark, check_cell
 from balearn.labelling.accuracy import next_size
 from balearn.labelling.page.snapshot import Snapshot
 
@@ -26,13 +27,17 @@ class View(BaseModel):
 
 def show(now: Snapshot, view: View, batch: int, avoid: Container[str]) -> dict[str, Any]:
     """`avoid` are files that another tab is asking for, or doubts that the user has dismissed."""
+    marks = dict[str, Mark]()
     if view.name == "check":
-        batch = min(batch, (next_size(now.checked) or now.checked + batch) - now.checked)
+        check = now.check.going_on
+        goal = next_size(len(check.given))
+        marks = check.upcoming(batch := min(batch, goal - len(check.given)) if goal else batch)
     elif view.name == "labelled":
         batch = _LABELS_A_PAGE
-    files = list(islice(_files(now, view, batch, avoid), view.offset, view.offset + batch + 1))
+    found = marks if view.name == "check" else _files(now, view, avoid)
+    files = list(islice(found, view.offset, view.offset + batch + 1))
     return {
-        "cards": [_card(now, view, content) for content in files[:batch]],
+        "cards": [_card(now, view, content, marks.get(content)) for content in files[:batch]],
         "more": len(files) > batch and view.name not in ("next", "check"),
         "size": batch,
         "chosen": bool(files) and files[0] in now.queue.guesses,
@@ -47,12 +52,10 @@ def _is_waiting(now: Snapshot, view: View) -> bool:
     return not now.is_current or (view.name == "doubted" and now.doubted.version != now.version)
 
 
-def _files(now: Snapshot, view: View, batch: int, avoid: Container[str]) -> Iterable[str]:
+def _files(now: Snapshot, view: View, avoid: Container[str]) -> Iterable[str]:
     match view.name:
         case "next":
             return _next(now, avoid)
-        case "check":
-            return now.check.upcoming(batch)
         case "labelled":
             return _labelled(now, view)
         case "doubted":
@@ -103,19 +106,20 @@ def _scored(now: Snapshot, view: View) -> tuple[np.ndarray, np.ndarray]:
     return rows[:0], rows[:0]
 
 
-def _card(now: Snapshot, view: View, content: str) -> dict[str, Any]:
+def _card(now: Snapshot, view: View, content: str, mark: Mark | None) -> dict[str, Any]:
     entry = now.entries.get(content)
-    is_check = view.name == "check" or content in now.check.answers
+    if content in now.check.given:
+        mark = now.check.given[content][1]
     guesses: list[tuple[str, float | None]] = []
     if view.name == "doubted":
         guess = now.doubted.guesses[content]
         guesses = [(now.table.renamed.get(guess, guess), None)]
-    elif not is_check and not entry:
+    elif not mark and not entry:
         guesses = [*now.guesses(content)]
     return {
         "id": content,
         "name": printable(now.catalogue.paths.get(content, "")),
         "label": entry.label if entry else "",
-        "check": is_check,
+        "check": check_cell(mark),
         "guesses": guesses,
     }

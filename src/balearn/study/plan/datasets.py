@@ -19,7 +19,7 @@ def describe_entry(
 ) -> DatasetInfo:
     settings = resolver.settings
     source = entry if isinstance(entry, str) else entry.base or entry.name
-    given = settings.data.model_dump(include={"image_size", "encoding"})
+    given = settings.data.model_dump(include={"image_size", "encoding", "near_copies"})
     base = describe(source, resolver.folder, max_side=max_side, **given)
     if isinstance(entry, str):
         return base

@@ -8,6 +8,7 @@ import { connect, onChange, server, unsaved } from "./server.js";
 function go(step, loads = true) {
   for (const button of $("#steps").children) button.ariaCurrent = button.dataset.step === step ? "step" : null;
   $("#results").hidden = step !== "results";
+  Object.assign(server, { wantsResults: step === "results", results: {} });
   $("#labelling").hidden = $("#dock").hidden = step === "results";
   history.replaceState(null, "", `#${step}`);
   if (step !== "results") return loads && load({ name: step === "check" ? "check" : "next" });

@@ -16,7 +16,7 @@ function verdict(status, hasModel) {
   if (status.accuracy) {
     return [
       status.accuracy.sentence,
-      "That is for the images that you had not labelled. The range holds the true figure at least 19 times in 20, whenever you stop checking.",
+      "That is for the images that have no label of yours. The range holds the true figure at least 19 times in 20, whenever you look.",
     ];
   }
   if (status.checked && !status.current) return ["Measuring…", "The model has to read every image, and learn your latest labels."];
@@ -34,6 +34,8 @@ function drawScale(accuracy) {
   redraw($(".ticks"), ticks, () => ticks.map((tick) => element("span", {}, tick)));
 }
 
+const rowTitle = (name) => element("th", { class: "clip", scope: "row", title: name }, name);
+
 function shares(classes) {
   const size = ({ labels, checks, guesses }) => labels + checks + guesses;
   const most = Math.max(1, ...classes.map(size));
@@ -41,8 +43,7 @@ function shares(classes) {
     const bar = element("div", { class: "bar" });
     bar.style.width = `${(100 * size(each)) / most}%`;
     const cells = [bar, number(each.labels + each.checks), number(each.guesses)];
-    const name = element("th", { class: "clip", scope: "row", title: each.name }, each.name);
-    return element("tr", {}, name, ...cells.map((cell) => element("td", {}, cell)));
+    return element("tr", {}, rowTitle(each.name), ...cells.map((cell) => element("td", {}, cell)));
   });
 }
 
@@ -69,9 +70,14 @@ export function drawResults() {
   say($("#verdict"), title);
   say($("#meaning"), meaning);
   drawScale(status.accuracy);
-  redraw($("#caveats"), status.caveats, () => status.caveats.map((text) => element("li", { class: "notice" }, text)));
+  const { classes = "", scores = [], promise = "" } = server.results;
+  say($("#missed"), classes, true);
+  $("#each-class").hidden = !scores.length;
+  const score = ([name, ...cells]) => element("tr", {}, rowTitle(name), ...cells.map((cell) => element("td", {}, cell)));
+  redraw($("#scores"), scores, () => scores.map(score));
+  redraw($("#findings"), status.findings, () => status.findings.map((text) => element("li", { class: "notice" }, text)));
   const more = status.checkGoal ? counted(status.checkGoal - status.checked, "image") : "more images";
-  say($("#check-more"), status.accuracy ? `Narrow the range: check ${more}` : `Check ${more}`);
+  say($("#check-more"), status.accuracy && status.checked ? `Narrow the range: check ${more}` : `Check ${more}`);
   $("#check-more").classList.toggle("primary", !status.accuracy);
   $("#check-more").hidden = !hasModel;
   $("#end-check").hidden = !status.checked;
@@ -79,7 +85,7 @@ export function drawResults() {
   const absent = status.missing ? [`Not in the folder now: ${counted(status.missing, "labelled image")}. The labels are kept.`] : [];
   redraw($("#notes"), [status.notes, absent], () => [...status.notes, ...absent].map((note) => element("li", {}, note)));
 
-  say($("#promise"), server.maxError ? server.promise : "", true);
+  say($("#promise"), promise, true);
   $("#save").disabled = !hasModel || status.saving;
   const { saved } = status;
   const waiting = status.current ? "Saving…" : "Waiting for the model…";
@@ -95,7 +101,7 @@ export function setUpResults(go) {
     if (confirm(question)) change("end-check", {});
   };
   $("#max-error").onchange = () => {
-    Object.assign(server, { maxError: Number($("#max-error").value) || null, promise: "" });
+    Object.assign(server, { maxError: Number($("#max-error").value) || null, results: { ...server.results, promise: "" } });
     drawResults();
   };
   $("#save").onclick = async () => {

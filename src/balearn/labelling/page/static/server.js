@@ -7,7 +7,7 @@ const listeners = [];
 let sending = false;
 let changesDone = 0;
 
-export const server = { status: null, gone: false, refusal: "", promise: "", maxError: null };
+export const server = { status: null, gone: false, refusal: "", results: {}, wantsResults: false, maxError: null };
 export const unsaved = () => outbox;
 export const onChange = (listener) => listeners.push(listener);
 const changed = () => listeners.forEach((listener) => listener());
@@ -79,7 +79,9 @@ export async function connect() {
   addEventListener("beforeunload", (event) => outbox.length && event.preventDefault());
   send();
   for (;;) {
-    server.promise = (await ask("status", { max_error: server.maxError }))?.promise ?? "";
+    const { wantsResults: results, maxError } = server;
+    const reply = await ask("status", { results, max_error: maxError });
+    if (maxError === server.maxError) server.results = reply?.results ?? {};
     changed();
     await pause(POLL_MS);
   }

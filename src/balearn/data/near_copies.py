@@ -1,0 +1,107 @@
+"""Finding near copies, such as the frames of a burst or several shots of one object.
+
+Two images are near copies if they are far nearer to each other than either is to the images
+around it. That needs no threshold for each kind of picture. Points have a typical length of 1, so
+that two which have nothing in common lie at a distance of about 1.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+THUMBNAIL = 16  # pixels a side
+_AROUND = 20  # the neighbour whose distance is that of the images around
+_LEAF, _TREES = 4096, 3
+_STEPS = 1024  # in whole numbers, products are exact, so every machine finds the same pairs
+
+
+class Closeness(NamedTuple):
+    share: float  # of the distance to the images around
+    most: float  # further apart, no two are near copies
+    surely: float  # nearer, all are: in a long burst, the images around are near copies too
+
+    def holds(self, distances: np.ndarray, around: np.ndarray) -> np.ndarray:
+        return distances <= np.clip(self.share * around, self.surely, self.most)
+
+
+OF_PIXELS = Closeness(0.3, 0.1, 0.002)
+OF_FEATURES = Closeness(0.5, 0.3, 0.002)
+
+
+class Frame(NamedTuple):
+    """From features to points."""
+
+    centre: np.ndarray
+    length: np.ndarray  # a scalar: the typical distance from the centre
+
+    @classmethod
+    def of(cls, features: np.ndarray) -> "Frame":
+        length = np.sqrt(features.var(axis=0, dtype=np.float64).sum()) or 1
+        return cls(
+            features.mean(axis=0, dtype=np.float64).astype(np.float32), np.array(length, np.float32)
+        )
+
+    def points(self, features: np.ndarray) -> np.ndarray:
+        return (features - self.centre) / self.length
+
+
+def pixel_points(thumbnails: np.ndarray) -> np.ndarray:
+    """From uint8 [n, height, width, channels]. Exposure and contrast do not move a point."""
+    rows = thumbnails.reshape(len(thumbnails), -1).astype(np.float32)
+    rows -= rows.mean(axis=1, keepdims=True, dtype=np.float64)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+
+
+def distances_between(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Half the squared distance, which at length 1 is 1 − cosine."""
+    found = points @ -others.T
+    found += np.square(points).sum(axis=1, keepdims=True) / 2
+    found += np.square(others).sum(axis=1) / 2
+    return found
+
+
+def distance_around(distances: np.ndarray) -> np.ndarray:
+    """For each row of [n, others]."""
+    rank = min(_AROUND, distances.shape[1] // 2)
+    return np.partition(distances, rank, axis=1)[:, rank]
+
+
+def near_copy_groups(*views: tuple[np.ndarray, Closeness]) -> np.ndarray:
+    """A number for each image, equal for those that are near copies in any of the views."""
+    from scipy.sparse import coo_array, csgraph
+
+    count = len(views[0][0])
+    first, second = np.hstack([pairs for view in views for pairs in _pairs(*view)])
+    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    return csgraph.connected_components(links, directed=False)[1]
+
+
+def one_of_each(groups: np.ndarray) -> np.ndarray:
+    """The position of a random member of each group."""
+    order = np.random.default_rng(0).permutation(len(groups))
+    return np.sort(order[np.unique(groups[order], return_index=True)[1]])
+
+
+def _pairs(points: np.ndarray, closeness: Closeness) -> Iterator[np.ndarray]:
+    points = np.rint(points * _STEPS).astype(np.float32)
+    random, shown = np.random.default_rng(0), np.flatnonzero(points.any(axis=1))  # not blank
+    yield np.zeros((2, 0), int)
+    for _ in range(_TREES if len(shown) > _LEAF else bool(len(shown))):
+        for leaf in _leaves(points, shown, random):
+            distances = distances_between(members := points[leaf], members) / _STEPS**2
+            close = closeness.holds(distances, distance_around(distances)[:, None])
+            yield leaf[np.array(np.nonzero(np.triu(close & close.T, 1)))]
+
+
+def _leaves(
+    points: np.ndarray, members: np.ndarray, random: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Of a random projection tree, so that the cost grows in step with the images."""
+    if len(members) <= _LEAF:
+        yield members
+        return
+    first, second = points[random.choice(members, 2, replace=False)]
+    order = np.argsort(points[members] @ (first - second), kind="stable")
+    for half in np.array_split(members[order], 2):
+        yield from _leaves(points, half, random)

@@ -1,0 +1,178 @@
+"""A model's guesses, held against a check. Every figure is about the rows that keep those guesses."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from balearn.data.collection import natural_order
+from balearn.data.labels.cells import SKIP
+from balearn.labelling.accuracy import RISK_AT, Accuracy, promised, recall_bounds, share_bounds
+from balearn.labelling.check import Check
+
+_STRATA = 4
+
+
+class Predicted(NamedTuple):
+    """Each array has an entry for each distinct picture."""
+
+    classes: Sequence[str]
+    likeliest: np.ndarray  # positions in `classes`
+    confidence: np.ndarray  # -inf where it must not be relied on
+    is_near_a_label: np.ndarray  # a near copy of a picture that was trained on
+
+
+class ClassScore(NamedTuple):
+    """An estimate is NaN if the check has no image to go by."""
+
+    label: str
+    answers: int  # of this class, in the check
+    found: int  # of those, by the model
+    recall: float
+    recall_low: float
+    recall_high: float
+    precision: float
+    precision_low: float
+    precision_high: float
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Its masks are as in the check's sample."""
+
+    check: Check
+    predicted: Predicted
+    picture_of: Mapping[str, int]  # by content
+
+    @cached_property
+    def pictures(self) -> np.ndarray:
+        return np.array([self.picture_of[row.content] for row in self.check.rows], int)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The model's classes, and then those that only the check has met."""
+        unknown = set(self.check.answers.values()) - {SKIP, *self.predicted.classes}
+        return [*self.predicted.classes, *sorted(unknown, key=natural_order)]
+
+    @property
+    def answers(self) -> int:
+        return len(self._answered)
+
+    @property
+    def skipped(self) -> int:
+        return int((self._truth[self._answered] < 0).sum())
+
+    @property
+    def open_rows(self) -> int:
+        return int(self.check.sample.is_open.sum())
+
+    @property
+    def gaps(self) -> int:
+        sample = self.check.sample
+        return len(
+            set(self.pictures[np.flatnonzero(sample.is_open[: sample.reach - len(sample.lost)])])
+        )
+
+    @cached_property
+    def accuracy(self) -> Accuracy | None:
+        """None where nothing can be said."""
+        return self._accuracy_within(np.ones(len(self.pictures), bool))
+
+    @property
+    def near_copies(self) -> int:
+        """Of a labelled image, among the open rows."""
+        return int((self._is_near & self.check.sample.is_open).sum())
+
+    @cached_property
+    def accuracy_apart(self) -> Accuracy | None:
+        """Of the rows that are no near copy of a labelled image."""
+        return self._accuracy_within(~self._is_near)
+
+    @cached_property
+    def confusion(self) -> Counter[tuple[str, str]]:
+        """How often each class of the answers got each guess."""
+        pairs = zip(self._truth[self._answered], self._guess[self._answered], strict=True)
+        return Counter((self.labels[a], self.labels[guess]) for a, guess in pairs if a >= 0)
+
+    @property
+    def commonest(self) -> tuple[str, float]:
+        """That class of the answers, and its share of them."""
+        best = max(self.by_class, key=lambda score: score.answers)
+        return best.label, best.answers / self.answers
+
+    @cached_property
+    def by_class(self) -> list[ClassScore]:
+        sample, scores = self.check.sample, []
+        truth, guess = self._truth[self._answered], self._guess[self._answered]
+        for number, label in enumerate(self.labels):
+            answers, guessed = int((truth == number).sum()), int((guess == number).sum())
+            found = int(((truth == number) & (guess == number)).sum())
+            recall = precision = (np.nan, 0.0, 1.0)
+            masks = self._guess == number, self._truth == number
+            if answers:
+                recall = _within(found / answers, *recall_bounds(sample, *masks))
+            if guessed:
+                precision = _within(found / guessed, *share_bounds(sample, *masks))
+            scores.append(ClassScore(label, answers, found, *recall, *precision))
+        return scores
+
+    def promised(self, max_error: float) -> np.ndarray:
+        """A mask of the open rows of which at most this share are wrong."""
+        return promised(self.check.sample, self._is_right, self._confidence, max_error)
+
+    def _accuracy_within(self, within: np.ndarray) -> Accuracy | None:
+        sample, answered = self.check.sample, self._answered[within[self._answered]]
+        if len(answered) < min(RISK_AT) or not (is_open := within & sample.is_open).any():
+            return None
+        low, high = share_bounds(sample, within, self._is_right)
+        if (low, high) == (0, 1):
+            return None
+        is_right, confidence = self._is_right[answered], self._confidence[answered]
+        estimate = float(is_right.mean())
+        if sample.gone:
+            estimate = _reweighed(is_right, confidence, self._confidence[is_open])
+        return _within(estimate, low, high)
+
+    @cached_property
+    def _answered(self) -> np.ndarray:
+        """One row of each picture that has an answer."""
+        rows = np.flatnonzero(~self.check.sample.is_open)
+        return rows[np.unique(self.pictures[rows], return_index=True)[1]]
+
+    @cached_property
+    def _truth(self) -> np.ndarray:
+        """Positions in `labels`, or -1."""
+        number, answers = {label: n for n, label in enumerate(self.labels)}, self.check.answers
+        return np.array([number.get(answers.get(r.content, ""), -1) for r in self.check.rows], int)
+
+    @cached_property
+    def _guess(self) -> np.ndarray:
+        return self.predicted.likeliest[self.pictures]
+
+    @cached_property
+    def _is_right(self) -> np.ndarray:
+        return self._truth == self._guess
+
+    @cached_property
+    def _confidence(self) -> np.ndarray:
+        return self.predicted.confidence[self.pictures]
+
+    @cached_property
+    def _is_near(self) -> np.ndarray:
+        return self.predicted.is_near_a_label[self.pictures]
+
+
+def _within(estimate: float, low: float, high: float) -> Accuracy:
+    return Accuracy(min(max(estimate, low), high), low, high)
+
+
+def _reweighed(is_right: np.ndarray, confidence: np.ndarray, wanted: np.ndarray) -> float:
+    """The accuracy of answers that are as sure as the open rows, whose confidences are `wanted`."""
+    edges = np.quantile(wanted, np.linspace(0, 1, _STRATA + 1), method="nearest")
+    strata = [(low <= confidence) & (confidence <= high) for low, high in pairwise(edges)]
+    shares = [is_right[stratum].mean() for stratum in strata if stratum.any()]
+    return float(np.mean(shares or is_right))

@@ -1,0 +1,120 @@
+"""A saved model on a later folder: whether that has drifted, and learning from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from balearn.base.errors import InputError
+from balearn.base.wording import counted
+from balearn.labelling.given import Place
+from balearn.labelling.pictures import Pictures
+from balearn.labelling.session import Session, Trainer
+from balearn.learner.learner import Learner, load
+from balearn.learner.memory import Memory
+from balearn.learner.novelty import MOST_TESTED, STRANGE
+from balearn.learner.opening import load_later, pool_of
+from balearn.learner.options import Options
+from balearn.learner.saved_methods import missing_code
+from balearn.learner.sources.files import FileSource
+
+_STRANGEST = 20
+_AGAIN = "Save it again with `balearn predict --save-model`, on its own images and labels."
+
+
+def saved_model(model: Place | Learner, options: Options, to_learn: bool) -> Learner:
+    if fixed := sorted(options.given - {"device", "threads", "trunk", "data.encoding"}):
+        raise InputError(f"{fixed[0]} was fixed when the model was trained, so it cannot be set")
+    if not isinstance(model, Learner):
+        keys = options.given - {"data.encoding"}
+        model = load(model, **{key: getattr(options.settings, key) for key in keys})
+    if model.state.fit is None and not len(model.state.pool):
+        raise InputError("this model was saved before it had labels of two classes")
+    model.posterior  # noqa: B018 (a live learner trains now, on its own images)
+    state = replace(model.state, memory=(memory := model.state.remembered(pixels=True)))
+    if to_learn and memory.inputs is None:
+        raise InputError(f"this model holds none of its images, so it cannot learn more. {_AGAIN}")
+    if to_learn and (missing := missing_code(state.spec, state.code)):
+        raise InputError(f"to learn more, this model needs your code: give balearn.load {missing}")
+    return Learner.from_state(state)
+
+
+@dataclass(frozen=True)
+class LaterFolder:
+    pictures: Pictures
+    learner: Learner  # the saved model, with the pictures as its x
+    memory: Memory
+
+    @classmethod
+    def open(cls, source: FileSource, saved: Learner) -> "LaterFolder":
+        state = saved.state
+        preparation, device = state.pool.preparation, state.pool.images.device
+        loaded = load_later(preparation, source, device, whole=False)
+        files = pool_of(source, loaded, preparation, state.pool.photographs, device)
+        pictures = Pictures.of(source, files).remembering(state)
+        learner = Learner.from_state(replace(state, pool=pictures.pool))
+        return cls(pictures, learner, state.remembered())
+
+    @property
+    def trainer(self) -> Trainer:
+        """With the saved model's settings."""
+        state = self.learner.state
+        return Trainer(state.spec.model_copy(update={"budget": None}), state.code, "")
+
+    def to_choose(self, session: Session) -> Learner:
+        """Until the folder has labels, the saved model itself guesses and chooses."""
+        learner = self.trainer.learner(session)
+        if session.own:
+            return learner
+        labels = replace(learner.state.labels, declared=tuple(map(str, self.learner.classes_)))
+        saved = self.learner.state
+        return Learner.from_state(replace(learner.state, labels=labels, fit=saved.fit, rounds=1))
+
+    @cached_property
+    def drift(self) -> bool | None:
+        """None if it cannot be told."""
+        if (familiar := self.memory.familiar) is None:
+            return None
+        rows = np.arange(min(self.pictures.count, MOST_TESTED))
+        state = self.learner.state
+        return familiar.has_drifted(*state.compared(rows))
+
+    @cached_property
+    def novelty(self) -> np.ndarray:
+        return self.learner.novelty(at=np.arange(self.pictures.count))
+
+    @property
+    def strangest(self) -> list[str]:
+        if self.memory.familiar is None:
+            return []
+        rows = np.argsort(-self.novelty, kind="stable")[:_STRANGEST]
+        return [self.pictures.pool.paths[row] for row in rows]
+
+    def notes(self, is_as_saved: bool) -> Iterator[str]:
+        """`is_as_saved`: the model has neither learnt from this folder nor been checked on it."""
+        if self.memory.familiar is None:
+            yield (
+                "This model holds no sample of its own images, so it cannot tell whether these are "
+                f"like them. {_AGAIN}"
+            )
+            return
+        strange = int((self.novelty >= STRANGE).sum())
+        if self.drift:
+            yield (
+                "These images have drifted: they are unlike those that the model was trained "
+                "among. It may be sure of a class and still be wrong, and its old accuracy does "
+                "not apply." + " Teach it with `suggest --model`, then check it." * is_as_saved
+            )
+        elif self.drift is None:
+            yield "There are too few different images to tell whether the folder has drifted."
+        else:
+            yield "No drift was found: as a whole, these images look like the model's own."
+            if is_as_saved and self.memory.accuracy:
+                yield f"In its own folder, a check found it {self.memory.accuracy}."
+        if strange:
+            yield (
+                f"Stranger than {STRANGE:.0%} of the model's own images: {strange:,} of "
+                f"{counted(len(self.novelty), 'image')}. The strangest: "
+                f"{', '.join(self.strangest[: min(strange, 10)])}."
+            )
