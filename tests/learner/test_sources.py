@@ -1,15 +1,20 @@
 """However the same images come, the learner sees the same."""
 
+import warnings
+
 import numpy as np
 import own_methods
 import pandas as pd
 import pytest
+import tifffile
 import torch
+from imagecodecs import cms_profile
 from PIL import Image
 from torch.utils.data import Subset, TensorDataset
 
 import balearn
 from balearn import InputError, Learner
+from balearn.base.arrays import read_arrays, write_arrays
 from balearn.learner.sources import source
 
 RIDGE = {"models": own_methods.Ridge}
@@ -148,3 +153,49 @@ def test_a_folders_scale_is_saved_and_reaches_new_files(digits, tmp_path):
     )
     assert (found == learner.predict_proba(dim)).all()
     assert not np.allclose(found, learner.predict_proba(x[:3]), atol=0.02)
+
+
+LINEAR = cms_profile("gray", gamma=1.0)
+TAGGED = {  # the values and the tags of a TIFF, whose tags balearn 0.2 ignored
+    "profile": (lambda image: image, {"iccprofile": LINEAR}),
+    "zero is white": (lambda image: image.astype("u2") * 257, {"photometric": "miniswhite"}),
+    "no data": (lambda image: image.astype("u2") * 4, {"extratags": [(42113, "s", 0, "960")]}),
+    "signed": (lambda image: image.view("i1"), {}),
+}
+
+
+@pytest.mark.parametrize("kind", TAGGED)
+def test_a_model_reads_images_as_it_was_taught_them(digits, tmp_path, kind):
+    (x, y), (stored, tags) = digits, TAGGED[kind]
+    for folder in (plain := tmp_path / "plain", tagged := tmp_path / "tagged"):
+        folder.mkdir()
+    for number, values in enumerate(map(stored, x[:20])):
+        tifffile.imwrite(plain / f"{number:02}.tif", values.view(f"u{values.itemsize}"))
+        tifffile.imwrite(tagged / f"{number:02}.tif", values, **tags)
+    tifffile.imwrite(tagged / "unread then.tif", x[20], compression="png")
+    with warnings.catch_warnings(action="ignore"):
+        old, new = (Learner(each, **RIDGE).teach(range(8), y[:8]) for each in (plain, tagged))
+    assert old.state.pool.keys != new.state.pool.keys[:20]
+    new.save(tmp_path / "new")
+    old.save(tmp_path / "old")
+    record, arrays = read_arrays(tmp_path / "old")
+    del record["preparation"]["obey_tags"]
+    write_arrays(tmp_path / "old", record, arrays)
+    for name, taught in (("old", old), ("new", new)):
+        loaded, expected = balearn.load(tmp_path / name, tagged, **RIDGE), taught.predict_proba()
+        assert (loaded.predict_proba() == expected).all()
+        later = loaded.predict_proba(balearn.image_files(tagged)[:20])
+        np.testing.assert_allclose(later, expected[:20], atol=1e-5)
+
+
+def test_a_profile_counts_in_memory_as_in_a_file(digits, tmp_path):
+    x, y = digits
+    for number, image in enumerate(x[:20]):
+        Image.fromarray(image).save(tmp_path / f"{number:02}.png", icc_profile=LINEAR)
+    pictures = [Image.open(file).copy() for file in balearn.image_files(tmp_path)]
+    with pytest.warns(UserWarning, match="Converted 20 images to sRGB"):
+        learner = Learner(tmp_path, **RIDGE).teach(range(8), y[:8])
+    assert (learner.predict_proba(pictures) == learner.predict_proba()).all()
+    pictures[0].info["icc_profile"] = b"damaged"
+    with pytest.warns(UserWarning, match="profile that is damaged"):
+        assert (learner.predict_proba(pictures[:1]) == learner.predict_proba(x[:1])).all()

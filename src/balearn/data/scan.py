@@ -19,8 +19,17 @@ _SENTENCES = {
     Remark.FRAMES: "Only the first frame was read of {} with several frames or pages",
     Remark.ON_BLACK: "Laid {} on black, being white on a transparent ground",
     Remark.BLANK: "{} came out blank, in one flat colour",
+    Remark.REVERSED: "Black and white change places in {} whose zero is marked as white",
+    Remark.SIGNED: "The signed values of {} are scaled as those of more than 8 bits are",
+    Remark.NO_DATA: "The value that means no data came out black in {}",
+    Remark.PROFILE: "Converted {} to sRGB from another colour profile",
+    Remark.BAD_PROFILE: "Took {} for sRGB, since the colour profile is damaged or does not fit",
 }
-_NEW_READINGS = {Remark.CHANNELS, Remark.NO_ALPHA, Remark.ON_BLACK}  # since balearn 0.1.0
+# An earlier release gave such files other pixels.
+_NEW_READINGS = {
+    *(Remark.CHANNELS, Remark.NO_ALPHA, Remark.ON_BLACK),
+    *(Remark.REVERSED, Remark.SIGNED, Remark.NO_DATA, Remark.PROFILE),
+}
 
 
 class Scan(NamedTuple):
@@ -30,13 +39,13 @@ class Scan(NamedTuple):
     unreadable: dict[str, str]  # the reason, by path
     scale: Scale | None  # of the images that have more than 8 bits
     notices: list[str]  # about how the pixels are read
-    reading: list[Any]  # what the pixels depend on besides the files, where 0.1.0 gave others
+    reading: list[Any]  # what the pixels depend on besides the files, where a release gave others
 
 
-def scan(folder: Path, paths: Iterable[str]) -> Scan:
+def scan(folder: Path, paths: Iterable[str], obey_tags: bool = True) -> Scan:
     contents, sizes, unreadable = {}, Counter[tuple[int, int]](), {}
     remarked, deep, released = defaultdict[str, list[str]](list), {}, set()
-    with FileFacts(folder) as facts:
+    with FileFacts(folder, obey_tags) as facts:
         for path in paths:
             try:
                 contents[path], look = facts.look(path)

@@ -56,7 +56,9 @@ def open_pool(
         else None
     )
     brightest = survey.values[1] if survey.values else 255
-    preparation = Preparation(shape=shape, scale=survey.scale, brightest=brightest, frozen=frozen)
+    preparation = Preparation(
+        shape=shape, scale=survey.scale, brightest=brightest, obey_tags=True, frozen=frozen
+    )
     loaded = _load_surveyed(preparation, source, survey.scale, device)
     if not frozen:
         preparation = preparation.standardised(channel_moments(loaded.values))
@@ -116,6 +118,7 @@ def load_later(
             f"{source.name} should hold images, not {_described(source)}. For one image, "
             "pass [image]"
         )
+    source.read_as(preparation.obey_tags)
     if whole and isinstance(source, FileSource):
         source.listed = True
     scale = later_scale(source, preparation.scale, preparation.brightest)

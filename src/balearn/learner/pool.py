@@ -21,6 +21,7 @@ class Preparation(Record):
     as_given: bool = False  # features, or floats for a user's network: not resized or rounded
     scale: Scale | None = None  # black and white, if the images were not 8-bit
     brightest: float = 255  # of their values, if they were
+    obey_tags: bool = False  # such as colour profiles; models of balearn 0.2 were taught without
     columns: tuple[str, ...] = ()  # the features' names, if they came as a data frame
     frozen: FrozenTrunk | None = None  # its features stand in for the images
     mean: tuple[float, ...] = (0.0,)

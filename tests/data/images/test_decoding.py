@@ -111,8 +111,8 @@ def test_damaged_exif_does_not_lose_the_picture(tmp_path):
 
 def test_a_large_jpeg_is_never_decoded_at_full_size(tmp_path, monkeypatch):
     COLOUR.resize((1536, 1024), 0).save(tmp_path / "a.jpg")
-    seen, fit = [], images._fit
-    monkeypatch.setattr(images, "_fit", lambda im, shape: seen.append(im.size) or fit(im, shape))
+    seen, fit = [], images.fit
+    monkeypatch.setattr(images, "fit", lambda im, *rest: seen.append(im.size) or fit(im, *rest))
     pixels = decode(tmp_path / "a.jpg", (3, 16, 24))
     assert seen == [(192, 128)]
     assert np.abs(pixels[4::8, 4::8].astype(int) - BLOCKS).max() <= 3

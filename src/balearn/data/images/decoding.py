@@ -1,6 +1,5 @@
 """Decoding an image file, however it was saved, to 8-bit pixels of a given size."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,19 +7,25 @@ from PIL import Image, ImageOps
 
 from balearn.base.errors import InputError
 from balearn.data.images.levels import Scale
-from balearn.data.images.opening import hash_of, read_file, reading
-from balearn.data.images.picture import Planes, open_picture
+from balearn.data.images.opening import despite_damage, hash_of, load_pixels, read_file, reading
+from balearn.data.images.picture import Planes
+from balearn.data.images.profiles import Conversion
+from balearn.data.images.readers import open_picture
 from balearn.data.images.transparency import flatten, has_fourth_band
 
 # Count up when a file would give other pixels or facts, so that no cache serves the old ones.
-REVISION = 2
+REVISION = 3
 Shape = tuple[int, int, int]  # channels, height, width
 
 
 def decode(
-    path: Path, shape: Shape, scale: Scale | None = None, content: str | None = None
+    path: Path,
+    shape: Shape,
+    scale: Scale | None = None,
+    content: str | None = None,
+    obey_tags: bool = True,
 ) -> np.ndarray:
-    """The whole picture, upright and stretched to `shape`: uint8 [height, width, channels].
+    """The whole picture, upright, in sRGB and of `shape`: uint8 [height, width, channels].
 
     `scale` is that of its collection. `content` is the hash that the file is known by.
     """
@@ -28,13 +33,13 @@ def decode(
     if content is not None and hash_of(data) != content:
         raise InputError(f"{path} changed while the images were being read: run the command again")
     with reading(path):
-        if isinstance(image := open_picture(data).body, Planes):
-            return _fit(flatten(image.image(scale)), shape)
-        image.draft(None, (2 * max(shape[1:]),) * 2)  # JPEG then decodes at down to 1/8 scale
-        image.load()  # first, since damaged pixels must be reported and damaged metadata need not
-        with suppress(Exception):
+        picture = open_picture(data, obey_tags)
+        if isinstance(image := picture.body, Planes):
+            return fit(image.image(scale), shape, picture.conversion())
+        load_pixels(image, 2 * max(shape[1:]))  # first, since damaged pixels must be reported
+        with despite_damage():  # and damaged metadata need not
             ImageOps.exif_transpose(image, in_place=True)
-        return _fit(flatten(image), shape)
+        return fit(image, shape, picture.conversion())
 
 
 def resize(pixels: np.ndarray, shape: Shape) -> np.ndarray:
@@ -44,10 +49,15 @@ def resize(pixels: np.ndarray, shape: Shape) -> np.ndarray:
         pixels = pixels[..., :3]
     if pixels.shape == (height, width, channels):
         return pixels
-    return _fit(flatten(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)), shape)
+    return fit(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), shape)
 
 
-def _fit(image: Image.Image, shape: Shape) -> np.ndarray:
+def fit(image: Image.Image, shape: Shape, to_srgb: Conversion | None = None) -> np.ndarray:
+    """Colours are converted last, when there are few pixels."""
     channels, height, width = shape
+    if not (to_srgb and image.mode == "CMYK"):
+        image = flatten(image)
     image = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+    if to_srgb:
+        image = to_srgb(image)
     return np.array(image.convert("L" if channels == 1 else "RGB")).reshape(height, width, channels)

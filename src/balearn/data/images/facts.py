@@ -22,9 +22,10 @@ class FileFacts:
     method raises UnreadableImageError for a file that cannot be used.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
-        self._store = cache_folder() / "files" / f"{digest([str(self._folder), REVISION], 20)}.json"
+    def __init__(self, folder: Path, obey_tags: bool = True) -> None:
+        self._folder, self._obey_tags = folder.resolve(), obey_tags
+        key = digest([str(self._folder), REVISION, obey_tags], 20)
+        self._store = cache_folder() / "files" / f"{key}.json"
         self._learnt = False
         try:
             self._known = dict(read_json(self._store)["files"])
@@ -43,7 +44,7 @@ class FileFacts:
         """An image's hash, which is equal for copies, and what it is like."""
         if "look" not in (record := self._record(name)):
             data, status = read_file(path := self._folder / name)
-            look = looks.look_at(path, data)
+            look = looks.look_at(path, data, self._obey_tags)
             record = {"stamp": _stamp(status), "hash": hash_of(data), "look": look}
             self._known[name], self._learnt = record, True
         return record["hash"], looks.Look(*record["look"])
@@ -54,7 +55,7 @@ class FileFacts:
             data, status = read_file(path := self._folder / name)
             if _stamp(status) != record["stamp"] and hash_of(data) != record["hash"]:
                 raise InputError(f"{path} changed while it was being read: run the command again")
-            record["grey"], self._learnt = looks.is_grey(path, data), True
+            record["grey"], self._learnt = looks.is_grey(path, data, self._obey_tags), True
         return record["grey"]
 
     def remember(self, name: str, key: str, find: Callable[[Path], Any]) -> Any:

@@ -11,6 +11,7 @@ from balearn.base.errors import InputError
 from balearn.base.wording import counted, some_of
 
 MAX_IMAGES = 5_000_000
+MAX_DEPTH = 100
 FORMATS = "JPEG, PNG, HEIC, WebP, TIFF, BMP, GIF, AVIF or PPM"
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
@@ -79,6 +80,11 @@ def list_folder(folder: Path) -> Listing:
             if _is_folder(entry):
                 if name in _OF_A_STUDY and _is_a_study(current):
                     continue  # its figures are no class
+                if prefix.count("/") >= MAX_DEPTH:
+                    raise InputError(
+                        f"{folder / prefix.partition('/')[0]} holds folders that are nested deeper "
+                        f"than the limit of {MAX_DEPTH}"
+                    )
                 if (target := Path(entry.path).resolve()) not in above:
                     waiting.append((target, f"{prefix}{entry.name}/", above | {target}))
             elif name.endswith(IMAGE_SUFFIXES):

@@ -67,6 +67,8 @@ def released_scale(values: np.ndarray) -> Scale:
 
 def to_uint8(values: np.ndarray, black: float, white: float) -> np.ndarray:
     """What is not a number comes out black."""
+    if values.size > _SAMPLE and len(values) > 1:  # in halves, since the floats take many copies
+        return np.concatenate([to_uint8(half, black, white) for half in np.array_split(values, 2)])
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = (values.astype(np.float32) - black) * (255 / (white - black))
     return np.rint(np.nan_to_num(scaled, posinf=0)).clip(0, 255).astype(np.uint8)

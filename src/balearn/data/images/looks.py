@@ -1,7 +1,6 @@
 """What can be learnt of one image file before its collection's size and scale are known."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from balearn.data.images.levels import Levels, released_scale
-from balearn.data.images.opening import reading
-from balearn.data.images.picture import Planes, Remark, open_picture, orientation_of
-from balearn.data.images.transparency import flatten, is_light_drawing
+from balearn.data.images.opening import despite_damage, load_pixels, reading
+from balearn.data.images.picture import Planes, Remark, orientation_of
+from balearn.data.images.readers import open_picture
+from balearn.data.images.transparency import flat_strips, is_light_drawing
 
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 _CHEAP_SIDE = 128
@@ -30,19 +30,20 @@ class Look(NamedTuple):
     released_scale: Sequence[float] = ()
 
 
-def look_at(path: Path, data: bytes) -> Look:
+def look_at(path: Path, data: bytes, obey_tags: bool = True) -> Look:
     """Pixels are decoded only if that is cheap, or the file looks cut, blank, deep or cut out."""
     with reading(path):
-        picture = open_picture(data)
+        picture = open_picture(data, obey_tags)
+        if picture.conversion():
+            picture.remarks.append(Remark.PROFILE)
         if isinstance(image := picture.body, Planes):
             return _look_at_planes(image, picture.remarks)
         width, height = image.size
         if must_load := width * height <= _CHEAP_SIDE**2 or not _ends_properly(data, image.format):
-            image.draft(None, (_CHEAP_SIDE, _CHEAP_SIDE))
-            image.load()
+            load_pixels(image, _CHEAP_SIDE)
         if must_load or image.has_transparency_data or len(data) * _BLANK_PACKING < width * height:
-            with suppress(Exception):  # damage that only this finds is reported when decoding
-                image.draft(None, (_CHEAP_SIDE, _CHEAP_SIDE))
+            with despite_damage():  # damage that only this finds is reported when decoding
+                load_pixels(image, _CHEAP_SIDE)
                 picture.remarks += _remarks_on_pixels(image)
         if image.format in ("TIFF", "HEIF"):  # their readers turn them upright
             return Look(image.height, image.width, picture.remarks)
@@ -53,18 +54,18 @@ def look_at(path: Path, data: bytes) -> Look:
         return Look(height, width, picture.remarks)
 
 
-def is_grey(path: Path, data: bytes) -> bool:
+def is_grey(path: Path, data: bytes, obey_tags: bool = True) -> bool:
     """Whether the picture has no colour, even if it was saved in a colour format."""
     with reading(path):
-        if isinstance(image := open_picture(data).body, Planes):
+        if isinstance(image := open_picture(data, obey_tags).body, Planes):
             return bool((image.values == image.values[..., :1]).all() or image.values.shape[2] == 1)
         if image.mode != "P" and Image.getmodebase(image.mode) == "L":
             return True
-        image.draft(None, (_CHEAP_SIDE, _CHEAP_SIDE))
-        pixels = np.asarray(flatten(image).convert("RGB"))
+        load_pixels(image, _CHEAP_SIDE)
+        strips = (np.asarray(strip.convert("RGB")) for strip in flat_strips(image))
         if image.format in ("WEBP", "AVIF", "HEIF"):  # their lossy coding tints grey a little
-            return bool(np.ptp(pixels, axis=-1).max() <= _LOSSY_TINT)
-    return is_grey_array(pixels)
+            return all(np.ptp(pixels, axis=-1).max() <= _LOSSY_TINT for pixels in strips)
+        return all(map(is_grey_array, strips))
 
 
 def is_grey_array(pixels: np.ndarray) -> bool:
@@ -83,13 +84,17 @@ def _look_at_planes(planes: Planes, remarks: list[Remark]) -> Look:
 
 
 def _levels(planes: Planes) -> tuple[Levels, Sequence[float]]:
-    return Levels.of(planes.values), released_scale(planes.values)
+    return planes.levels(), released_scale(planes.values)
 
 
 def _remarks_on_pixels(image: Image.Image) -> list[Remark]:
     if is_light_drawing(image):
         return [Remark.ON_BLACK]
-    return [Remark.BLANK] if flatten(image).getcolors(1) else []
+    colours = set[object]()
+    for strip in flat_strips(image):
+        if not (found := strip.getcolors(1)) or len(colours := colours | {found[0][1]}) > 1:
+            return []
+    return [Remark.BLANK]
 
 
 def _ends_properly(data: bytes, image_format: str | None) -> bool:

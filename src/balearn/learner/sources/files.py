@@ -38,6 +38,7 @@ class FileSource(Source):
         self.unreadable: dict[str, str] = {}  # the reason, by path
         self.notices: list[str] = []  # what was left out unopened, and how pixels are read
         self._contents: dict[str, str] = {}
+        self._remarks: list[str] = []  # the survey's notices
         self._survey: Survey | None = None
 
     @classmethod
@@ -58,10 +59,16 @@ class FileSource(Source):
         folder = Path(os.path.commonpath([path.parent for path in paths]))
         return cls(name, folder, [str(path.relative_to(folder)) for path in paths], listed=True)
 
+    def read_as(self, obey_tags: bool) -> None:
+        if obey_tags != self.obey_tags and self._survey:
+            self.notices = [notice for notice in self.notices if notice not in self._remarks]
+            self._survey = None
+        super().read_as(obey_tags)
+
     def survey(self) -> Survey:
         if self._survey is None:
-            found = scan(self.folder, self.paths)
-            self._contents = found.contents
+            found = scan(self.folder, self.paths, self.obey_tags)
+            self._contents, self._remarks = found.contents, found.notices
             self._leave_out(found.unreadable)
             self.notices += found.notices
             self._survey = Survey(found.sizes, found.grey, found.scale)
@@ -92,9 +99,8 @@ class FileSource(Source):
     ) -> Iterator[Part]:
         """What is cached, then the rest in order. `files` holds a path for each content."""
         # With a trunk, the pixels are too large to keep. Their hash leads to the features.
-        store = ArrayCache(
-            ["files", REVISION, shape, scale and [float(v) for v in scale], features is None]
-        )
+        ends = scale and [float(end) for end in scale]
+        store = ArrayCache(["files", REVISION, self.obey_tags, shape, ends, features is None])
         rows, keys = self._cached(list(files), store, features)
         yield Part(rows, keys, {})
         for shard in shards(
@@ -118,7 +124,7 @@ class FileSource(Source):
             yield part
 
     def _decode(self, path: str, shape: Shape, scale: Scale | None, content: str) -> np.ndarray:
-        return decode(self.folder / path, shape, scale, content)
+        return decode(self.folder / path, shape, scale, content, self.obey_tags)
 
     def _cached(
         self, contents: list[str], store: ArrayCache, features: FeatureCache | None

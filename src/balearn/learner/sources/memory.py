@@ -1,6 +1,7 @@
 """Images or features that a program holds: an array, a `Dataset` or a list."""
 
 import math
+import warnings
 from collections import Counter
 from numbers import Number
 from typing import Any
@@ -11,9 +12,11 @@ from torch import Tensor
 
 from balearn.base.errors import InputError
 from balearn.data.arrays import channels_last, value_scale
-from balearn.data.images.decoding import Shape, resize
+from balearn.data.images.decoding import Shape, fit, resize
 from balearn.data.images.levels import Scale, to_uint8, value_range
 from balearn.data.images.looks import is_grey_array
+from balearn.data.images.picture import Picture, Remark
+from balearn.data.images.profiles import Conversion, profile_of
 from balearn.data.images.transparency import flatten
 from balearn.learner.features import FeatureCache, picture_keys
 from balearn.learner.sources.source import Loaded, Source, Survey, shards
@@ -31,8 +34,8 @@ class DatasetSource(Source):
         *sides, channels = (first := self.item(0)).shape
         self.item_shape, self.is_float = (channels, *sides), first.dtype.kind == "f"
 
-    def item(self, position: int) -> np.ndarray:
-        """[width] or [height, width, channels]."""
+    def item(self, position: int, shape: Shape | None = None) -> np.ndarray:
+        """[width] or [height, width, channels]. With `shape`, a colour profile is applied."""
         name = f"{self.name}[{position}]"
         try:
             item = self.items[position]
@@ -41,6 +44,8 @@ class DatasetSource(Source):
         if isinstance(item, tuple | list) and item and _starts_with_an_image(item):
             item = item[0]
         if isinstance(item, Image.Image) and not item.mode.startswith(("I", "F")):
+            if shape and self.obey_tags and (to_srgb := self._conversion(item)):
+                return fit(item, shape, to_srgb)
             item = flatten(item)
             return np.asarray(item).reshape(item.height, item.width, -1)
         return _rows(name, _numbers(name, item)[None])[0]
@@ -61,7 +66,7 @@ class DatasetSource(Source):
     def load(self, shape: Shape, scale: Scale | None, features: FeatureCache | None) -> Loaded:
         values, keys = None, []
         for shard in shards(range(len(self.items))):
-            pixels = np.stack([resize(self._eight_bit(p, scale), shape) for p in shard])
+            pixels = np.stack([resize(self._eight_bit(p, shape, scale), shape) for p in shard])
             rows = features.of(pixels) if features else pixels
             if values is None:
                 values = self.allocate(len(self.items), rows.shape[1:], rows.dtype)
@@ -81,13 +86,21 @@ class DatasetSource(Source):
             values[position] = item
         return values
 
-    def _eight_bit(self, position: int, scale: Scale | None) -> np.ndarray:
-        image = self._picture(position)
+    def _conversion(self, image: Image.Image) -> Conversion | None:
+        conversion = (picture := Picture(image, [], profile_of(image))).conversion()
+        if Remark.BAD_PROFILE in picture.remarks:
+            problem = "a colour profile that is damaged or does not fit"
+            warnings.warn(f"{self.name}: images with {problem} are taken for sRGB", stacklevel=2)
+        return conversion
+
+    def _eight_bit(self, position: int, shape: Shape, scale: Scale | None) -> np.ndarray:
+        image = self._picture(position, shape)
         as_it_is = self._is_mixed and image.dtype == np.uint8
         return image if scale is None or as_it_is else to_uint8(image, *scale)
 
-    def _picture(self, position: int) -> np.ndarray:
-        if (image := self.item(position)).ndim != 3 or image.shape[2] not in _PICTURE_CHANNELS:
+    def _picture(self, position: int, shape: Shape | None = None) -> np.ndarray:
+        image = self.item(position, shape)
+        if image.ndim != 3 or image.shape[2] not in _PICTURE_CHANNELS:
             raise InputError(
                 f"{self.name}[{position}] should be an image of 1, 3 or 4 channels. Other inputs "
                 "need a network of your own, and floating-point values"
@@ -100,7 +113,7 @@ class ArraySource(DatasetSource):
         super().__init__(name, _rows(name, _numbers(name, array)))
         self.columns = tuple(map(str, getattr(array, "columns", ())))
 
-    def item(self, position: int) -> np.ndarray:
+    def item(self, position: int, shape: Shape | None = None) -> np.ndarray:
         return self.items[position]
 
     def survey(self) -> Survey:

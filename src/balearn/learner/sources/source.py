@@ -47,10 +47,15 @@ class Source(ABC):
     item_shape: tuple[int, ...] = ()  # of the first item, channels first, where it is numbers
     columns: tuple[str, ...] = ()  # of a data frame
     is_float: bool = False
+    obey_tags: bool = True  # see `open_picture`
 
     @property
     def is_features(self) -> bool:
         return len(self.item_shape) == 1
+
+    def read_as(self, obey_tags: bool) -> None:
+        """As the images that a model was taught on were read."""
+        self.obey_tags = obey_tags
 
     @abstractmethod
     def survey(self) -> Survey: ...
