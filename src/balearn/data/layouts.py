@@ -14,6 +14,7 @@ from balearn.data.names import (
     means_unlabelled,
     plain_split,
 )
+from balearn.data.spelling import alike
 from balearn.data.tree import Folder
 
 Entry = tuple[str, str, str]  # relative path, label, split
@@ -34,6 +35,12 @@ def read_layout(source: Path, paths: list[str]) -> tuple[list[Entry], list[str]]
         if folder.files and folder not in reader.places:
             left_out[reader.reasons.get(folder, _NO_CLASS)].append(folder)
     notices = reader.notices + [_left_out(why, folders) for why, folders in left_out.items()]
+    labels = sorted({label for label, _ in reader.places.values()})
+    if pairs := [f"{other!r} and {label!r}" for label, other, _ in alike(labels)]:
+        notices.append(
+            f"Class folders of much the same name count as two classes: {some_of(pairs)}. If they "
+            "are one, put their images in one folder."
+        )
     return [(path, *places[path]) for path in paths if path in places], notices
 
 

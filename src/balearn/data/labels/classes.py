@@ -7,10 +7,10 @@ from difflib import get_close_matches
 from itertools import islice
 
 from balearn.base.wording import counted, some_of
-from balearn.data.collection import loosely
 from balearn.data.labels.columns import Record
 from balearn.data.labels.refusals import ONE_LABEL
 from balearn.data.names import means_unlabelled
+from balearn.data.spelling import alike
 
 _MISSING = {"na", "n/a", "<na>", "nan", "null", "none", "nil", "-1", "-1.0", "?", "-", "\\n"}
 _SHORT_WORD = 6
@@ -104,17 +104,16 @@ def _is_slip(typed: str, meant: str) -> bool:
 
 def near_duplicates(records: Sequence[Record], notices: list[str]) -> Iterator[str]:
     """Two spellings are a slip. Two that may well be meant, A and a or 007 and 7, get a notice."""
-    spellings: dict[str, Record] = {}
-    for label, record in _first_of_each(records).items():
-        number = re.fullmatch(r"0*([0-9]+?)(?:[.,]0+)?", label[:50])
-        other = spellings.setdefault(number[1] if number else loosely(label), record)
-        if other is record:
-            continue
-        pair = f"{record.place}: the label {label!r} is much like {other.label!r} in {other.place}"
-        if number or len(label) == 1:
-            notices.append(f"{pair}; they count as two classes.")
-        else:
+    first = _first_of_each(records)
+    for label, other, is_a_slip in alike(first):
+        pair = (
+            f"{first[label].place}: the label {label!r} is much like {other!r} in "
+            f"{first[other].place}"
+        )
+        if is_a_slip:
             yield f"{pair}; spell them the same"
+        else:
+            notices.append(f"{pair}; they count as two classes.")
 
 
 def _first_of_each(records: Iterable[Record]) -> dict[str, Record]:
