@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from balearn.base.errors import InputError
 from balearn.base.wording import some_of
+from balearn.data.labels.cells import SKIP
 from balearn.data.labels.headers import Start, by_extension, by_matching, by_names
 from balearn.data.labels.marks import marks_reader
 from balearn.data.labels.refusals import BOXES
@@ -18,7 +19,9 @@ from balearn.data.labels.roles import Role, label_role, split_role
 from balearn.data.labels.rows import BOX_COLUMNS, Row, Sheet, is_image, key_of
 from balearn.data.labels.sheets import read_sheets
 
-_HEADER_WITHIN = 100
+_HEADER_WITHIN = 100  # rows
+_TOP_CELLS = 100_000
+_ENOUGH_ROWS = 100  # of an excerpt, to speak for the whole table
 
 
 class Record(NamedTuple):
@@ -61,6 +64,8 @@ def read_records(
         tops = [(sheet, _top(sheet)) for sheet in sheets if sheet.is_list == is_list]
         for locate in locators[is_list:]:
             starts = ((sheet, start) for sheet, top in tops if (start := locate(top)))
+            if exists:
+                starts = (pair for pair in starts if _is_worth_reading(path, *pair, exists))
             tables = (_table(path, sheet, start, bool(sheets[1:])) for sheet, start in starts)
             if table := _choose(path, filter(None, tables), notices):
                 _check_boxes(table, notices)
@@ -81,10 +86,37 @@ def read_records(
 
 
 def _top(sheet: Sheet) -> list[Row]:
-    rows: list[Row] = []
+    rows, cells = list[Row](), 0
     with suppress(InputError):  # this may be the wrong delimiter; if not, it is raised later
-        rows.extend(islice(sheet.rows(), _HEADER_WITHIN))
+        for row in islice(sheet.rows(), _HEADER_WITHIN):
+            rows.append(row)
+            if (cells := cells + len(row.cells)) > _TOP_CELLS:
+                break
     return rows
+
+
+def _is_worth_reading(
+    file: Path, sheet: Sheet, start: Start, exists: Callable[[str], bool]
+) -> bool:
+    """A long file is judged by an excerpt first, since most of its labels must find an image."""
+    if sheet.excerpt is None:
+        return True
+    after = start.header.number if start.header else 0
+    rows = [*_top(sheet), *(Row(after + 1, row.cells) for row in sheet.excerpt())]
+    table = _table(file, Sheet("", rows.__iter__), start, among_others=False)
+    paths, marks = [table.path] if table else start.paths, marks_reader(start.header or Row(0, []))
+    if any(marks(row)[0] or any(exists(row.cell(c)) for c in paths) for row in rows):
+        return True
+    if table is None:
+        return False
+    labelled = [row for row in table.rows if table.label.read(row).lower() not in ("", SKIP)]
+    if len(labelled) < _ENOUGH_ROWS:
+        return True
+    raise InputError(
+        f"{file} is no table of these images: of {len(labelled):,} rows from all over it, none "
+        f"names one. {sheet.unit.capitalize()} {labelled[0].number} has "
+        f"{labelled[0].cell(table.path)[:100]!r} for a path"
+    )
 
 
 def _table(file: Path, sheet: Sheet, start: Start, among_others: bool) -> _Table | None:

@@ -1,13 +1,17 @@
 """The JSON and XML that labelling tools export, as a table."""
 
 import json
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from balearn.base.errors import InputError
+from balearn.data.collection import check_class_count
 from balearn.data.labels.refusals import BOXES
-from balearn.data.labels.rows import Row, Sheet, is_image
+from balearn.data.labels.rows import EXCERPT_ROWS, MAX_COLUMNS, Row, Sheet, is_image
 from balearn.data.names import hinted_split
 
 
@@ -15,6 +19,9 @@ def from_xml(path: Path, text: str) -> Sheet:
     """CVAT for images, in which a label for the whole image is a tag."""
     if "<!ENTITY" in text:  # which can expand without end
         raise InputError(f"{path} declares XML entities, which no export of labels has")
+    other = InputError(f"{path} is XML, but not CVAT's: export it as 'CVAT for images', or CSV")
+    if "<annotation" not in text:
+        raise other
     try:
         root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
@@ -24,8 +31,9 @@ def from_xml(path: Path, text: str) -> Sheet:
     if not has_tags and any(root.find(p) is not None for p in ("image/*", "track", "object")):
         raise InputError(f"{path} holds {BOXES}. In CVAT, that is a tag")
     if root.tag != "annotations" or not images:
-        raise InputError(f"{path} is XML, but not CVAT's: export it as 'CVAT for images', or CSV")
+        raise other
     return _sheet(
+        path,
         [
             {
                 "path": image.get("name"),
@@ -33,7 +41,7 @@ def from_xml(path: Path, text: str) -> Sheet:
                 "split": hinted_split(image.get("subset", "")),
             }
             for image in images
-        ]
+        ],
     )
 
 
@@ -45,7 +53,9 @@ def from_json(path: Path, text: str) -> Sheet:
     if not all(isinstance(record, dict) for record in found):
         raise InputError(f"{path} is JSON, but not a list of records: export the labels as CSV")
     try:
-        return _sheet([_of_a_task(r) if isinstance(r.get("data"), dict) else r for r in found])
+        return _sheet(
+            path, [_of_a_task(r) if isinstance(r.get("data"), dict) else r for r in found]
+        )
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is JSON, but not as Label Studio writes it ({error})") from error
 
@@ -57,7 +67,7 @@ def _parse(path: Path, text: str) -> Any:
         except json.JSONDecodeError as error:
             if error.msg != "Extra data":
                 raise
-        return [json.loads(line) for line in text.split("\n") if line.strip()]
+        return json.loads("[" + ",\n".join(filter(str.strip, text.split("\n"))) + "]")
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not readable JSON: {error}") from error
 
@@ -74,6 +84,7 @@ def _records_of(path: Path, mapping: dict[str, Any]) -> list[Any]:
     if any(map(is_image, mapping)):
         return [{"path": name, "label": label} for name, label in mapping.items()]
     if all(isinstance(names, list) for names in mapping.values()):
+        check_class_count(path, len(mapping))
         return [{"path": n, "label": label} for label, names in mapping.items() for n in names]
     return [mapping]
 
@@ -93,11 +104,21 @@ def _of_a_task(task: dict[str, Any]) -> dict[str, Any]:
     return {"path": image, "label": whole or values, "split": task["data"].get("split")}
 
 
-def _sheet(records: list[dict[str, Any]]) -> Sheet:
-    names = list(dict.fromkeys(name for record in records for name in record))
-    rows = [Row(n, [_text(r.get(name)) for name in names]) for n, r in enumerate(records, 1)]
-    rows = [Row(0, names), *rows] if names else []
-    return Sheet("", rows.__iter__, unit="entry")
+def _sheet(path: Path, records: list[dict[str, Any]]) -> Sheet:
+    names: dict[str, None] = {}
+    for name in chain.from_iterable(records):
+        names[name] = None
+        if len(names) > MAX_COLUMNS:
+            raise InputError(f"{path} has more than the limit of {MAX_COLUMNS:,} different fields")
+
+    def rows(step: int = 1) -> Iterator[Row]:
+        if names and step == 1:
+            yield Row(0, list(names))
+        for number in range(0, len(records) if names else 0, step):
+            yield Row(number + 1, [_text(records[number].get(name)) for name in names])
+
+    step = len(records) // EXCERPT_ROWS
+    return Sheet("", rows, unit="entry", excerpt=partial(rows, step) if step > 10 else None)
 
 
 def _text(value: Any) -> str:

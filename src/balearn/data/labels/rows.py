@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from balearn.data.images.files import IMAGE_SUFFIXES, UNREAD_SUFFIXES
 
+MAX_COLUMNS = 1000
+EXCERPT_ROWS = 1000
+
 # Best first. Case, spaces, punctuation and a remark in brackets do not count.
 PATH_COLUMNS = (
     *("path", "filepath", "imagepath", "imgpath", "relativepath", "filename", "imagefile"),
@@ -46,6 +49,7 @@ class Sheet(NamedTuple):
     rows: Callable[[], Iterator[Row]]  # those that are not empty
     is_list: bool = False  # split at a space, which is tried last
     unit: str = "row"
+    excerpt: Callable[[], Iterator[Row]] | None = None  # rows from all over a long one
 
 
 def key_of(cell: str) -> str:

@@ -4,25 +4,27 @@ import codecs
 import csv
 import io
 import re
-import warnings
-import zipfile
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from balearn.base.errors import InputError
 from balearn.data.images.files import IMAGE_SUFFIXES
 from balearn.data.labels.exports import from_json, from_xml
-from balearn.data.labels.rows import Row, Sheet
+from balearn.data.labels.rows import EXCERPT_ROWS, Row, Sheet
+from balearn.data.labels.workbooks import unpacked_size, worksheets
 
 MAX_TABLE_BYTES = 2**29  # for .xlsx, once unpacked
-MAX_COLUMNS = 1000
+MAX_LINE = 2**21  # characters
+_LONG = 2**20  # bytes, beyond which a sample is looked at first
 TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".txt", ".lst", ".list", ".xlsx", ".xlsm", ".xls", ".ods"),
     *(".json", ".jsonl", ".xml"),
 )
 OVERRULE = "name its encoding with --encoding or data.encoding, or save it as CSV UTF-8"
+_LINE_END = re.compile(rb"[\r\n]+")
 _BETWEEN_CELLS = re.compile(rb"(?<!\0)[,;./\t\r\n](?!\0)")  # which leaves UTF-16 whole
 _AFTER_AN_EXTENSION = re.compile(rf'(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))})"?(?=\s|$)', re.I)
 
@@ -51,7 +53,8 @@ def read_sheets(path: Path, notices: list[str], encoding: str | None = None) -> 
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     _check_size(path, len(data))
     if data.startswith(b"PK\x03\x04"):
-        return _worksheets(path, data)
+        _check_size(path, unpacked_size(path, data))
+        return worksheets(path, data)
     for start, kind in _NOT_TABLES.items():
         if data.startswith(start):
             raise InputError(f"{path} is {kind}: save it as CSV or .xlsx")
@@ -66,7 +69,10 @@ def read_sheets(path: Path, notices: list[str], encoding: str | None = None) -> 
         return [from_json(path, text)]
     if re.match(r"\s*<(\?xml|annotation)", text):
         return [from_xml(path, text.lstrip())]
-    return [*(_delimited(path, text, delimiter) for delimiter in ",;\t|"), _listed(text)]
+    data = text.rstrip("\r\n").encode(errors="surrogatepass")
+    splitters = [partial(_delimited, path, delimiter) for delimiter in ",;\t|"]
+    listed = _sheet(partial(_listed, path), data)._replace(is_list=True)
+    return [*(_sheet(split, data) for split in splitters), listed]
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -79,9 +85,7 @@ def _decode(path: Path, data: bytes, notices: list[str], given: str | None) -> s
 
     if data.startswith(codecs.BOM_UTF8):  # it says what it is, whatever other tables are in
         given = "utf-8"
-    # Each cell with an accent, once: thousands of file names would drown them out.
-    cells = dict.fromkeys(_BETWEEN_CELLS.split(data))
-    sample = b" ".join(cell for cell in cells if not cell.isascii() or b"\0" in cell)
+    sample = b"" if given else _with_accents(data)
     encoding = (
         given
         or chardet.detect(sample, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
@@ -101,98 +105,58 @@ def _decode(path: Path, data: bytes, notices: list[str], given: str | None) -> s
     return text
 
 
-def _listed(text: str) -> Sheet:
+def _with_accents(data: bytes) -> bytes:
+    """Each cell with an accent, once: thousands of file names would drown them out."""
+    if len(data) > _LONG and b"\0" not in data[:_LONG]:
+        lines = io.BytesIO(b"" if data.isascii() else data)
+        data = b"".join(line for line in lines if not line.isascii())
+    cells = dict.fromkeys(_BETWEEN_CELLS.split(data[:_LONG]))
+    return b" ".join(cell for cell in cells if not cell.isascii() or b"\0" in cell)
+
+
+def _sheet(split: Callable[[bytes], Iterator[Row]], data: bytes) -> Sheet:
+    def excerpt() -> Iterator[Row]:
+        step = len(data) // EXCERPT_ROWS
+        for start in range(0, len(data), step):
+            if before := _LINE_END.search(data, start, start + step):
+                end = _LINE_END.search(data, before.end())
+                with suppress(InputError):  # the line is part of a cell that has several
+                    yield from split(data[before.end() : end.start() if end else None])
+
+    return Sheet("", partial(split, data), excerpt=excerpt if len(data) > _LONG else None)
+
+
+def _lines(path: Path, data: bytes) -> Iterator[str]:
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", "surrogatepass", newline="")
+    for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
+        if len(line) > MAX_LINE:
+            raise InputError(
+                f"{path}, line {number}: above the limit of {MAX_LINE:,} characters for a row"
+            )
+        yield line
+
+
+def _listed(path: Path, data: bytes) -> Iterator[Row]:
     """A name, a space and a label on each line, as training frameworks have it."""
-
-    def rows() -> Iterator[Row]:
-        for number, line in enumerate(map(str.strip, io.StringIO(text, newline=None)), 1):
-            if ending := _AFTER_AN_EXTENSION.search(line):
-                yield Row(
-                    number, [line[: ending.end()].strip('"'), line[ending.end() :].strip(' \t"')]
-                )
-            elif line:
-                yield Row(number, line.split(None, 1))
-
-    return Sheet("", rows, is_list=True)
+    for number, line in enumerate(map(str.strip, _lines(path, data)), 1):
+        if ending := _AFTER_AN_EXTENSION.search(line):
+            yield Row(number, [line[: ending.end()].strip('"'), line[ending.end() :].strip(' \t"')])
+        elif line:
+            yield Row(number, line.split(None, 1))
 
 
-def _delimited(path: Path, text: str, delimiter: str) -> Sheet:
-    def rows() -> Iterator[Row]:
-        # A quote left open would swallow the rest of the file, so see that the last line arrives.
-        lines = io.StringIO(text + "\n\0", newline="")
-        number = 0
-        try:
-            for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-                if cells == ["\0"]:
-                    return
-                if cells and cells[-1].endswith("\0"):
-                    break
-                number += 1
-                if any(cells := [cell.strip() for cell in cells]):
-                    yield Row(number, cells)
-        except csv.Error:
-            pass
-        raise InputError(
-            f"{path}, row {number + 1}: a quotation mark is never closed, or a cell is far too long"
-        )
-
-    return Sheet("", rows)
-
-
-def _worksheets(path: Path, data: bytes) -> list[Sheet]:
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            sheets = _cells(data, computed=False)
-            if any(c.startswith("=") for rows in sheets.values() for r in rows for c in r.cells):
-                _use_results(sheets, _cells(data, computed=True))
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl raises many types on damaged files
-        raise InputError(
-            f"{path} cannot be read as a workbook ({error}): save it as CSV or .xlsx. "
-            "If it is an archive, unpack it first"
-        ) from error
-    return [Sheet(title, rows.__iter__) for title, rows in sheets.items()]
-
-
-def _cells(data: bytes, *, computed: bool) -> dict[str, list[Row]]:
-    from openpyxl import load_workbook
-
-    sheets: dict[str, list[Row]] = {}
-    with closing(load_workbook(io.BytesIO(data), read_only=True, data_only=computed)) as book:
-        for sheet in book.worksheets:
-            if sheet.sheet_state == "visible":
-                sheet.reset_dimensions()  # some programs record them wrongly
-                texts = ([_text(cell) for cell in row[:MAX_COLUMNS]] for row in sheet.iter_rows())
-                sheets[sheet.title] = [Row(n, row) for n, row in enumerate(texts, 1) if any(row)]
-    return sheets
-
-
-def _use_results(formulas: dict[str, list[Row]], results: dict[str, list[Row]]) -> None:
-    """Put each formula's result in its place. With no result at all, it was meant as text."""
-    for title, rows in formulas.items():
-        computed = dict(results[title])
-        pairs = [
-            (cells, column, "".join(computed.get(number, [])[column : column + 1]))
-            for number, cells in rows
-            for column, cell in enumerate(cells)
-            if cell.startswith("=")
-        ]
-        if any(result for _, _, result in pairs):
-            for cells, column, result in pairs:
-                cells[column] = result
-
-
-def _text(cell: Any) -> str:
-    """A cell as the spreadsheet shows it."""
-    value = cell.value
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float) and float(value).is_integer():
-        padded = re.fullmatch(r"0+", cell.number_format or "")
-        return f"{int(value):0{len(padded[0]) if padded else 1}d}"
-    return str(value).strip().removesuffix(" 00:00:00")
+def _delimited(path: Path, delimiter: str, data: bytes) -> Iterator[Row]:
+    # A quote left open would swallow the rest of the file, so see that the last line arrives.
+    lines, number = chain(_lines(path, data), ["\0"]), 0
+    with suppress(csv.Error):
+        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+            if cells == ["\0"]:
+                return
+            if cells and cells[-1].endswith("\0"):
+                break
+            number += 1
+            if any(cells := [cell.strip() for cell in cells]):
+                yield Row(number, cells)
+    raise InputError(
+        f"{path}, row {number + 1}: a quotation mark is never closed, or a cell is far too long"
+    )
