@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import errno
+import fcntl
 import json
 import os
-import secrets
+import shutil
+import stat
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from balearn.base.cache import cache_scratch
 from balearn.base.errors import DamagedFileError, InputError
+from balearn.base.scratch import PARTIAL_SUFFIX, clear_abandoned, scratch_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,37 +25,77 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 # Of plans and checkpoints. Other files keep format 1, so that an older balearn can read them.
 NEWEST_FORMAT = 2
-PARTIAL_SUFFIX = ".partial"
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL)
 
 
 @contextmanager
-def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
-    try:
-        yield scratch
+def atomic_path(path: Path, *, durable: bool = True, private: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block succeeds.
+
+    The file keeps its mode and its group, and a symbolic link goes on leading to it. A `private`
+    one is for its owner alone, and takes the place of a link.
+    """
+    target = path if private else Path(os.path.realpath(path))
+    if not private and target.exists() and not target.is_file():  # such as /dev/null
+        with cache_scratch() as folder:
+            yield (scratch := folder / "new")
+            with scratch.open("rb") as content, path.open("wb") as device:
+                shutil.copyfileobj(content, device)
+        return
+    with scratch_folder(target.parent, making=path) as folder:
+        yield (scratch := folder / "new")
         if durable:
             _flush(scratch)
-        scratch.replace(path)
+        if private:
+            scratch.chmod(0o600)
+        elif target.exists():
+            _give_access_of(target.stat(), scratch)
+        scratch.replace(target)
         if durable:
-            _flush(path.parent)
-    finally:
-        scratch.unlink(missing_ok=True)
+            _flush(target.parent)
+
+
+def _give_access_of(old: os.stat_result, path: Path) -> None:
+    mode, new = stat.S_IMODE(old.st_mode), path.stat()
+    if new.st_uid != old.st_uid:
+        with suppress(OSError):  # only root can
+            os.chown(path, old.st_uid, -1)
+    if new.st_gid != old.st_gid:
+        try:
+            os.chown(path, -1, old.st_gid)
+        except OSError:  # another group must not gain by it
+            mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    if stat.S_IMODE(new.st_mode) != mode:
+        path.chmod(mode)
 
 
 def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        flush(descriptor)
     finally:
         os.close(descriptor)
 
 
+def flush(descriptor: int) -> None:
+    """To the disk itself. On macOS, `fsync` stops at the drive's own cache."""
+    if full := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:  # as on some network file systems
+                raise
+        else:
+            return
+    os.fsync(descriptor)
+
+
 def remove_partial_files(folder: Path) -> None:
     """Clear what a killed writer left. The caller must hold the folder's lock."""
+    clear_abandoned(folder)
     for scratch in folder.glob(f".*{PARTIAL_SUFFIX}"):
-        scratch.unlink(missing_ok=True)
+        if scratch.is_file():
+            scratch.unlink(missing_ok=True)
 
 
 def set_aside(path: Path, suffix: str) -> Path:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.request import Request, urlopen
 
-from balearn.base.cache import cache_folder
+from balearn.base.cache import cache_folder, cache_location
 from balearn.base.errors import DamagedFileError, InputError
+from balearn.base.scratch import NO_ROOM
 from balearn.base.storage import atomic_path
 
 TIMEOUT_SECONDS = 30.0
@@ -36,7 +37,7 @@ def obtain(
     wrong, and `needed` lists all the dataset's files for the message when nothing works.
     If `offline`, no mirror is tried, and it is a FileNotFoundError if there is no copy at all.
     """
-    kept = cache_folder() / "downloads" / dataset
+    kept = (cache_location() if offline else cache_folder()) / "downloads" / dataset
     failures = []
     for folder in (*_local_folders(dataset), kept):
         for path in (folder / unpacked, folder / file):
@@ -55,6 +56,8 @@ def obtain(
                 _download(url, scratch)
                 return read(scratch)
         except (*_UNUSABLE, HTTPException, ValueError) as error:
+            if isinstance(error, OSError) and error.errno in NO_ROOM:  # no mirror would mend that
+                raise
             failures.append(f"{url}: {error}")
     raise InputError(
         f"cannot get {dataset}. Put {', '.join(needed)} in {kept}, or in a folder named "

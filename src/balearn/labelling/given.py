@@ -4,12 +4,12 @@ import csv
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from balearn.base.cache import cache_scratch
 from balearn.base.errors import InputError
 from balearn.base.wording import printable
 from balearn.data.images.files import list_folder
@@ -62,9 +62,9 @@ def read_folder(
     if not listing.images:
         source.survey()  # which says why, before every row is found to match nothing
     # Through files, so that every form gets the same matching and the same checks.
-    with TemporaryDirectory() as scratch:
+    with cache_scratch() as scratch:
         files = [
-            table if isinstance(table, Path) else _written(table, Path(scratch, f"table {n}.csv"))
+            table if isinstance(table, Path) else _written(table, scratch / f"table {n}.csv")
             for n, table in enumerate(tables, 1)
         ]
         return source, read_labels(

@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Iterable, Mapping
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from balearn.base.errors import InputError
+from balearn.base.scratch import scratch_folder
 from balearn.data.images.opening import UnreadableImageError, hash_of, read_file
 from balearn.data.labels.class_folders import TO_REVIEW, folder_name
 from balearn.labelling.outputs import check_writable
@@ -34,9 +34,8 @@ def sort_into(
     """The folder appears whole or not at all. Returns the files that have gone or changed."""
     check_destination(out, images, set(table.label))
     out, gone, numbers = out.resolve(), [], dict[str, count]()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f".{out.name[:100]}.", dir=out.parent) as scratch:
-        (root := Path(scratch, "sorted")).mkdir()
+    with scratch_folder(out.parent, making=out) as scratch:
+        (root := scratch / "sorted").mkdir()
         for path, label, review in zip(table.path, table.label, table.review, strict=True):
             try:
                 data = read_file(images / path)[0]
@@ -53,5 +52,7 @@ def sort_into(
                 copy = first.with_stem(f"{first.stem} ({number})")
             copy.write_bytes(data)
             shutil.copystat(images / path, copy)
+        if out.exists():
+            shutil.copymode(out, root)
         root.replace(out)
     return gone

@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from balearn.base.arrays import read_arrays, write_arrays
 from balearn.base.cache import cache_folder
 from balearn.base.errors import DamagedFileError
+from balearn.base.scratch import clear_abandoned
 from balearn.base.seeds import digest
 
 SHARD = 128  # rows that are computed and stored together
@@ -48,14 +49,18 @@ class ArrayCache:
         try:
             write_arrays(path, {"hashes": keys}, arrays)
         except OSError as error:
-            message = f"cannot write to the cache ({error.strerror}), so work will be done again"
-            warnings.warn(f"{message}: set BALEARN_CACHE to another folder", stacklevel=1)
+            warnings.warn(
+                f"cannot write to the cache in {cache_folder()} ({error.strerror}), so work will "
+                "be done again: set BALEARN_CACHE to another folder",
+                stacklevel=1,
+            )
         else:
             self._places.update({key: (path, row) for row, key in enumerate(keys)})
 
     @cached_property
     def _places(self) -> dict[str, tuple[Path, int]]:
         """From the headers alone, since the cache may hold far more than is wanted."""
+        clear_abandoned(self.folder)
         places = {}
         for path in sorted(self.folder.glob("*.safetensors")):
             try:
