@@ -2,24 +2,29 @@
 
 import webbrowser
 from argparse import Namespace
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from threading import Thread
 
 from balearn.base.wording import printable
-from balearn.labelling.page.launch import make_job, open_desk, serve
+from balearn.labelling.page.launch import make_job, open_desk, redirect_to, serve
 from balearn.settings.reading import apply_assignments
 
 
 def label(options: Namespace) -> int:
     job = make_job(options.images, options.out, apply_assignments({}, options.set), options.n)
     files = [Path(file).expanduser() for file in options.labels]
-    with open_desk(job, files, _say) as desk:
+    with open_desk(job, files, _say) as desk, ExitStack() as stack:
 
         def announce(url: str) -> None:
             _say(f"Labels are saved in {desk.table.path}. Stop with Ctrl+C. The page is at:\n{url}")
             if not options.no_browser:
-                Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+                try:
+                    redirect = stack.enter_context(redirect_to(url, job.out)).as_uri()
+                except OSError as error:
+                    _say(f"Open it yourself, since a browser cannot be sent there: {error}")
+                else:
+                    Thread(target=webbrowser.open, args=(redirect,), daemon=True).start()
 
         with suppress(KeyboardInterrupt):
             serve(desk, options.port, announce)

@@ -30,6 +30,7 @@ from balearn.labelling.page.routes import make_app
 from balearn.labelling.page.table import LabelTable
 
 MOST_AT_ONCE = 200
+_REDIRECT = "open-balearn.html"
 _FIRST_LOOK = 60  # files that are read before the page opens
 
 
@@ -61,6 +62,7 @@ def open_desk(job: Job, label_files: Sequence[Path], say: Callable[[str], None])
         raise InputError(f"another `balearn label` is using {job.out}: open its page, or stop it")
     with lock:
         remove_partial_files(job.out)
+        (job.out / _REDIRECT).unlink(missing_ok=True)
         table = LabelTable(job.out)
         if files := [file for file in label_files if file.resolve() != table.path.resolve()]:
             contents = cache(lambda: scan(job.folder, sorted(paths)).contents)
@@ -87,8 +89,7 @@ def serve(desk: Desk, port: int | None, announce: Callable[[str], None]) -> None
     token = last.get("token") or secrets.token_hex(16)
     with _listen(port, last.get("port", 0)) as listener:
         port = listener.getsockname()[1]
-        with suppress(OSError), atomic_path(memo) as scratch:
-            scratch.touch(0o600)
+        with suppress(OSError), atomic_path(memo, private=True) as scratch:
             scratch.write_bytes(json_bytes({"token": token, "port": port}))
         config = uvicorn.Config(
             make_app(desk, token),
@@ -100,6 +101,36 @@ def serve(desk: Desk, port: int | None, announce: Callable[[str], None]) -> None
         )
         announce(f"http://127.0.0.1:{port}/{token}/")
         uvicorn.Server(config).run([listener])
+
+
+@contextmanager
+def redirect_to(url: str, out: Path) -> Iterator[Path]:
+    """A private file that leads a browser to `url`, which on a command line anyone could read.
+
+    It lies beside the labels, since a snap or flatpak browser cannot read a hidden folder.
+    """
+    page = f'<!doctype html><meta http-equiv="refresh" content="0;url={url}"><a href="{url}">Go</a>'
+    file = out / _REDIRECT
+    try:
+        if not _keeps_secrets(file):
+            file.unlink(missing_ok=True)
+            file = cache_folder() / "pages" / f"{digest(str(out.resolve()), 20)}.html"
+        with atomic_path(file, durable=False, private=True) as scratch:
+            scratch.write_text(page)
+        yield file
+    finally:
+        with suppress(OSError):
+            file.unlink()
+
+
+def _keeps_secrets(file: Path) -> bool:
+    """A memory stick or a Windows share may have no modes."""
+    try:
+        with atomic_path(file, durable=False, private=True) as scratch:
+            scratch.touch()
+    except OSError:
+        return False
+    return not file.stat().st_mode & 0o077
 
 
 def _listen(port: int | None, last: int) -> socket.socket:
