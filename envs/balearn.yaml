@@ -27,4 +27,5 @@ dependencies:
   - pip:
       - chardet>=7.8
       - hyperopt>=0.3 # conda-forge's is older, and fails to import with current setuptools
+      - onnxscript>=0.6 # conda-forge's is too old for torch
       - pi-heif>=1.4

@@ -58,14 +58,14 @@ def test_a_pretrained_trunk_with_its_own_preprocessing(tmp_path, side):
 )
 def test_each_head_keeps_its_samples(tmp_path, model):
     x = np.random.default_rng(0).normal(5, 3, (20, 6)).astype(np.float32)
-    learner = balearn.Learner(x, models=model, functions="margin", **HASTY)
+    learner = balearn.Learner(x, models=model, functions="margin", **{} if model == "gp" else HASTY)
     balearn.export(learner.teach(range(6), [0, 1] * 3), tmp_path / "a.onnx")
     assert_agrees(learner, tmp_path / "a.onnx", x, 1e-5)
 
 
 def test_it_overwrites_only_its_own_files_and_names_what_it_cannot_export(tmp_path):
     x = np.eye(4, dtype=np.float32)
-    learner = balearn.Learner(x, **HASTY).teach([0, 1], [0, 1])
+    learner = balearn.Learner(x).teach([0, 1], [0, 1])
     for _ in range(2):
         balearn.export(learner, tmp_path / "a.onnx")
     (tmp_path / "mine.onnx").write_text("weeks of work")
@@ -75,3 +75,9 @@ def test_it_overwrites_only_its_own_files_and_names_what_it_cannot_export(tmp_pa
     own = balearn.Learner(x, models=NearestMean, functions="margin").teach([0, 1], [0, 1])
     with pytest.raises(balearn.InputError, match="needs as_module"):
         balearn.export(own, tmp_path / "b.onnx")
+
+
+def test_the_file_names_no_path_of_this_machine(tmp_path):
+    learner = balearn.Learner(np.eye(4, dtype=np.float32)).teach([0, 1], [0, 1])
+    balearn.export(learner, tmp_path / "a.onnx")
+    assert b".py" not in (tmp_path / "a.onnx").read_bytes()

@@ -8,12 +8,20 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause."""
 
 
+class MissingLibraryError(InputError):
+    """A library that the work needs is not installed, or cannot be imported."""
+
+
 class DamagedFileError(Exception):
     """A stored file is not what was written."""
 
 
 class DivergedError(ArithmeticError):
     """Training reached a loss that is not finite."""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ import torch
 from onnx import TensorProto, compose, helper, numpy_helper
 
 import balearn
-from balearn.base.errors import InputError
+from balearn.base.errors import InputError, first_line
 from balearn.base.storage import atomic_path
 from balearn.kernels.tracing import OPSET, traced
 from balearn.learner.features import FeatureCache
@@ -102,7 +102,7 @@ def _model(learner: Learner) -> onnx.ModelProto:
     try:
         chain.then_graph(traced(module, torch.zeros(1, *shape), "inputs"), "head/")
     except RuntimeError as error:
-        raise InputError(f"ONNX cannot express this model: {str(error)[:300]}") from error
+        raise InputError(f"ONNX cannot express this model: {first_line(error)[:300]}") from error
 
     classes = list(state.fit.classes)
     model = helper.make_model(
