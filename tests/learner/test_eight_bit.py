@@ -1,13 +1,16 @@
 """A transformer trunk runs in 8 bits on a CPU, unless that would spoil its features."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
 
 import balearn
 from balearn.learner import features
+from balearn.learner.cache import ArrayCache
 from balearn.learner.features import FeatureCache, FrozenTrunk
-from balearn.models.trunks import eight_bit
+from balearn.models.trunks import eight_bit, pretrained
 from balearn.settings.defaults import Defaults
 
 transformers = pytest.importorskip("transformers")
@@ -28,12 +31,12 @@ def vit(tmp_path, monkeypatch):
 
 
 def cache_of(trunk, precision):
-    return FeatureCache(FrozenTrunk.fetch(trunk, precision=precision), (3, 16, 16), CPU)
+    return FeatureCache(FrozenTrunk.fetch(trunk, precision=precision).on(CPU), (3, 16, 16), CPU)
 
 
 def test_eight_bit_features_are_near_the_float_ones_and_kept_apart(vit):
     exact, fast = cache_of(vit, "float").of(PIXELS), cache_of(vit, "fast")
-    assert fast.dtype == torch.int8
+    assert fast.dtype == torch.int8 and b"IsNaN" not in fast.graph()[0]  # as an idle mask has
     assert not np.array_equal(rough := fast.of(PIXELS), exact)
     assert (rough * exact).mean(axis=1).min() > 0.999
 
@@ -44,11 +47,24 @@ def test_it_is_converted_once_and_an_image_does_not_depend_on_its_batch(vit, mon
     np.testing.assert_array_equal(cache_of(vit, "fast").of(PIXELS[3:4]), together[3:4])
 
 
-@pytest.mark.parametrize(("name", "value"), [("LEAST_COSINE", 1.1), ("_quantised", None)])
-def test_a_trunk_that_does_not_bear_it_stays_in_floats(vit, monkeypatch, name, value):
-    monkeypatch.setattr(eight_bit, name, value)
+def test_a_trunk_that_does_not_bear_it_stays_in_floats_and_says_so(vit, monkeypatch):
+    monkeypatch.setattr(features, "LEAST_COSINE", 1.1)
     for _ in ("converting", "remembering"):
-        assert cache_of(vit, "fast").store.folder == cache_of(vit, "float").store.folder
+        with pytest.warns(UserWarning, match="computes in floats.*cosine of only"):
+            assert cache_of(vit, "fast").store.folder == cache_of(vit, "float").store.folder
+
+
+def test_a_failed_conversion_is_an_error_and_is_tried_again(vit, monkeypatch):
+    unrecorded = FrozenTrunk.fetch(vit, precision="fast")
+    nothing = dict.fromkeys(["graph", "preprocessing"], np.zeros((1, 0), np.uint8))
+    ArrayCache(["eight-bit trunk", [unrecorded.content, 0]]).add(["model"], nothing)  # as 0.2 did
+    with monkeypatch.context() as patch:
+        patch.setattr(eight_bit, "float_graph", Mock(side_effect=RuntimeError("no such operator")))
+        with pytest.raises(balearn.InputError, match=r"no such operator.*trunk_precision=float"):
+            balearn.Learner(PIXELS, trunk=vit, device="cpu")
+        with pytest.warns(UserWarning, match="no such operator.*computes in floats"):
+            assert FeatureCache(unrecorded, (3, 16, 16), CPU).dtype != torch.int8
+    assert cache_of(vit, "fast").dtype == torch.int8
 
 
 def test_convolutions_gain_nothing(vit, tmp_path):
@@ -57,15 +73,18 @@ def test_convolutions_gain_nothing(vit, tmp_path):
     assert not eight_bit.may_gain(tmp_path / "resnet")
 
 
-@pytest.mark.parametrize("precision", ["fast", "float"])
-def test_a_saved_model_keeps_its_precision(vit, tmp_path, precision):
-    quick = {"frugal": {"effort": 1}, "device": "cpu", "trunk_precision": precision}
-    learner = balearn.Learner(PIXELS, trunk=vit, **quick).teach(range(4), [0, 1, 0, 1])
-    np.testing.assert_array_equal(
-        learner.state.pool.images.values, cache_of(vit, precision).of(PIXELS)
-    )
-    learner.save(tmp_path / "saved")
-    assert (balearn.load(tmp_path / "saved").predict_proba(PIXELS) == learner.predict_proba()).all()
+@pytest.mark.parametrize(("precision", "dtype"), [("fast", "int8"), ("float", "bfloat16")])
+def test_a_saved_model_keeps_its_precision(vit, tmp_path, monkeypatch, precision, dtype):
+    monkeypatch.setattr(pretrained, "has_native_bfloat16", lambda _: True)
+    learner = balearn.Learner(PIXELS, trunk=vit, device="cpu", trunk_precision=precision)
+    learner.teach(range(4), [0, 1, 0, 1]).save(tmp_path / "saved")
+    # On another machine, which would choose float32.
+    monkeypatch.setenv("BALEARN_CACHE", str(tmp_path / "other cache"))
+    monkeypatch.setattr(pretrained, "has_native_bfloat16", lambda _: False)
+    monkeypatch.setattr(features, "LEAST_COSINE", 1.1)
+    loaded = balearn.load(tmp_path / "saved", device="cpu")
+    assert loaded.state.pool.preparation.frozen.dtype == dtype
+    assert (loaded.predict_proba(PIXELS) == learner.predict_proba()).all()
 
 
 def test_a_study_from_before_the_setting_stays_in_floats():

@@ -15,7 +15,7 @@ from balearn.models.trunks.pretrained import Encoder
 from balearn.study.jobs import features as features_job
 
 transformers = pytest.importorskip("transformers")
-CPU, QUICK = torch.device("cpu"), {"frugal": {"effort": 1}, "device": "cpu"}
+CPU, QUICK = torch.device("cpu"), {"models": "mcdo", "frugal": {"effort": 1}, "device": "cpu"}
 
 
 @pytest.fixture
@@ -129,6 +129,31 @@ def test_a_saved_model_names_a_local_trunk_that_moved_or_changed(vit, shapes, tm
     assert balearn.load(path, trunk=moved).predict(x).shape == (9,)
     with pytest.raises(balearn.InputError, match="is not the model"):
         balearn.load(path, trunk=save_vit(tmp_path / "other", 1))
+
+
+def test_a_saved_model_takes_the_same_files_from_the_hub_or_a_folder(hub, shapes, tmp_path):
+    x, y = shapes["x_train"][:9], shapes["y_train"]
+    copy = shutil.copytree(hub(1), tmp_path / "copy")
+    (copy / "tokenizer.json").write_text("{}")  # `hf download` also brings what balearn leaves
+    for trained, given in [("some/model", copy), (str(copy), "some/model")]:
+        learner = balearn.Learner(x, trunk=trained).teach(range(6), y[:6])
+        learner.save(tmp_path / "saved")
+        loaded = balearn.load(tmp_path / "saved", trunk=given)
+        np.testing.assert_array_equal(loaded.predict_proba(x), learner.predict_proba())
+    (copy / "preprocessor_config.json").write_text('{"size": 16, "do_normalize": false}')
+    with pytest.raises(balearn.InputError, match="is not the model"):
+        balearn.load(tmp_path / "saved", trunk=copy)
+
+
+@pytest.mark.parametrize("given", [{"recipe": "frugal"}, {"frugal": {"effort": 1}}])
+def test_a_recipes_settings_never_choose_the_model(vit, encoded, shapes, given):
+    x = shapes["x_train"]
+    for inputs, more in [(x, {"trunk": vit}), (np.eye(4), {}), (x, {"models": "gp"})]:
+        with pytest.raises(balearn.InputError, match=r"is for a network.*models=mcdo"):
+            balearn.Learner(inputs, **given, **more)
+    assert not encoded
+    assert "mcdo on features" in repr(balearn.Learner(np.eye(4), models="mcdo", **given))
+    assert "gp on" in repr(balearn.Learner(x[:4], frugal={"trunk": vit}))
 
 
 def test_a_function_of_pixels_gets_pixels_and_not_features(vit, shapes):

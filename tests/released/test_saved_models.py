@@ -4,6 +4,7 @@ Each was taught the first nine labels, and told to skip the last image. Their tr
 the released study, in float32.
 """
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -60,3 +61,25 @@ def test_it_goes_on_learning_and_is_saved_again(name, tmp_path):
     again = balearn.load(tmp_path / "again", X[name], device="cpu")
     assert again.n_labels == 13
     np.testing.assert_array_equal(again.predict_proba(), learner.predict_proba())
+
+
+def test_it_takes_the_same_trunk_from_elsewhere(snapshot):
+    for name, trunk in {"gp-folder": "some/model", "gp-hub": VIT}.items():
+        found = load(name, trunk=trunk).predict_proba(X[name])
+        np.testing.assert_allclose(found, RECORDED[name], atol=1e-3)
+
+
+def test_with_no_snapshot_to_compare_a_download_is_known_by_its_receipts(snapshot, tmp_path):
+    copy = snapshot.rename(tmp_path / "copy")
+    with pytest.raises(balearn.InputError, match=r"cannot be shown.*--revision 1111"):
+        load("gp-hub", trunk=copy)
+    (receipts := copy / ".cache/huggingface/download").mkdir(parents=True)
+    for file in VIT.iterdir():
+        data = file.read_bytes()
+        in_git = hashlib.sha1(b"blob %d\0%s" % (len(data), data))
+        tag = in_git if file.suffix == ".json" else hashlib.sha256(data)
+        (receipts / f"{file.name}.metadata").write_text(f"{'1' * 40}\n{tag.hexdigest()}\n0.0\n")
+    load("gp-hub", trunk=copy)
+    (copy / "preprocessor_config.json").write_text("{}")
+    with pytest.raises(balearn.InputError, match="cannot be shown"):
+        load("gp-hub", trunk=copy)

@@ -10,7 +10,7 @@ from balearn.base.errors import InputError
 from balearn.learner.spec import LearnerSpec
 from balearn.settings.defaults import Defaults
 from balearn.settings.functions import resolve_function
-from balearn.settings.methods import NO_TRUNK, RECIPES, find_recipe
+from balearn.settings.methods import NO_TRUNK, RECIPES, find_model, find_recipe
 from balearn.settings.pairs import CLOSED_FORM, function_misfit, ignores_kl_schedule
 from balearn.settings.reading import flatten, merge, resolve_settings
 from balearn.settings.records import Training
@@ -34,8 +34,6 @@ FOR_A_LEARNER = (
     "loop.budget",
 )
 _DEFAULTS = {"models": ["mcdo"], "functions": ["margin"], "recipe": ["frugal"]}
-# With any of these settings, the model is never `gp` by default.
-_MEAN_A_NETWORK = {"models", "recipe", *RECIPES}
 _INITIAL = 20
 
 
@@ -72,7 +70,20 @@ class Options:
         for name in filter(None, [*named, settings.trunk, settings.network]):
             if plugins.is_target(str(name)) and name not in code:
                 plugins.search_in(Path.cwd())
-        return cls(settings, frozenset(keys), resolver, model, function, recipe)
+        options = cls(settings, frozenset(keys), resolver, model, function, recipe)
+        options.check_recipe_applies(model)
+        return options
+
+    def check_recipe_applies(self, model: Choice) -> None:
+        """A model with no network follows no recipe, though `frugal` may name its trunk."""
+        of_recipes = (key for key in self.given if key.partition(".")[0] in ("recipe", *RECIPES))
+        idle = sorted(key for key in of_recipes if key != "frugal.trunk")
+        if idle and not find_model(model.method.base).has_network:
+            default = "" if "models" in self.given else ", the default here,"
+            raise InputError(
+                f"{idle[0]} is for a network, and the model {model.name}{default} trains none: "
+                "leave it out, or name a network with models=, such as models=mcdo"
+            )
 
     def check_function(self) -> None:
         method = self.function.method
@@ -87,7 +98,7 @@ class Options:
         """The model and the function. Those that the caller did not name depend on the trunk."""
         model, function = self.model, self.function
         asked = {key.partition(".")[0] for key in self.given}
-        if (trunk.pretrained or trunk.name == NO_TRUNK) and not asked & _MEAN_A_NETWORK:
+        if (trunk.pretrained or trunk.name == NO_TRUNK) and "models" not in asked:
             model = self.resolver.model(CLOSED_FORM[0])
         if model.method.base == CLOSED_FORM[0] and "functions" not in asked:
             function = self.resolver.function(CLOSED_FORM[1])

@@ -159,7 +159,14 @@ def _with_its_trunk(path: Path, preparation: Preparation, name: Any) -> Preparat
         return preparation
     if name is None and frozen.commit is None and not Path(frozen.name).is_dir():
         raise InputError(f"{path} needs the trunk that was in {frozen.name}: give it as trunk=")
-    found = FrozenTrunk.fetch(str(name or frozen.name), frozen.commit, frozen.precision)
-    if found.content != frozen.content:
-        raise InputError(f"trunk {found.name} is not the model that {path} was trained on")
-    return preparation.model_copy(update={"frozen": found})
+    place = Path(str(name or frozen.name)).expanduser()
+    name = str(place.resolve()) if name and place.is_dir() else str(name or frozen.name)
+    found = FrozenTrunk.fetch(name, frozen.commit, frozen.precision)
+    if not frozen.is_held_by(found):
+        again = f". `hf download {frozen.name} --revision {frozen.commit} --local-dir DIR` gets it"
+        verdict = "is not" if frozen.files or not frozen.commit else "cannot be shown to be"
+        raise InputError(
+            f"trunk {name} {verdict} the model that {path} was trained on"
+            + again * (frozen.commit is not None and not Path(frozen.name).is_absolute())
+        )
+    return preparation.model_copy(update={"frozen": found.computing_in(frozen.dtype)})

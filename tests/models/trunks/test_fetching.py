@@ -1,13 +1,19 @@
 """Fetching from a stand-in for the hub, which runs on this machine's loopback."""
 
+import errno
 import hashlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
+import balearn
 from balearn.base.errors import InputError
+from balearn.learner import trunk_choice
+from balearn.models.trunks import pretrained
 from balearn.models.trunks.pretrained import commit_of, fetch
 
 pytest.importorskip("transformers")
@@ -22,7 +28,9 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append(path)
         commit = next((commit for commit in (OLD, NEW) if commit in path), hub.main)
         content = json.dumps({"commit": commit, "file": path.rpartition("/")[2]})
-        if NAME not in path:
+        if hub.failure:
+            self.answer(hub.failure, "", {})
+        elif NAME not in path:
             self.answer(404, "", {"X-Error-Code": "RepoNotFound"})
         elif "/tree/" in path:
             files = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in hub.files]
@@ -54,6 +62,7 @@ class Handler(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.main, server.gated, server.requests, server.files = OLD, False, [], WANTED + UNWANTED
+        server.failure = None
         url = f"http://127.0.0.1:{server.server_port}"
         for name, value in {
             "ENDPOINT": url,
@@ -108,5 +117,31 @@ def test_each_refusal_names_its_cause(hub):
     with pytest.raises(InputError, match=r"other/name .* Check the name"):
         fetch("other/name")
     hub.gated = True
-    with pytest.raises(InputError, match=r"some/model is gated.*HF_TOKEN"):
+    with pytest.raises(InputError, match=r"some/model .* is gated.*HF_TOKEN"):
         fetch(NAME)
+
+
+@pytest.mark.parametrize(
+    ("cause", "said"),
+    [
+        (429, r"limiting requests \(HTTP 429\). Wait"),
+        (503, r"HTTP 503\). Try again later"),
+        ("offline", "HF_HUB_OFFLINE forbids"),
+        (ConnectionError("no route"), r"\(no route\). Check the connection"),
+        (OSError(errno.ENOSPC, "No space"), r"cannot be written in /.*No space.*HF_HOME"),
+        ("library", "pip install transformers"),
+    ],
+)
+def test_no_other_trunk_takes_the_default_ones_place(hub, monkeypatch, cause, said):
+    monkeypatch.setattr(trunk_choice, "PRETRAINED", NAME)
+    if cause == "offline":
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    elif cause == "library":
+        monkeypatch.setattr(pretrained, "find_spec", lambda _: None)
+    elif isinstance(cause, Exception):
+        monkeypatch.setattr(pretrained, "_snapshot", Mock(side_effect=cause))
+    else:
+        hub.failure = cause
+    with pytest.raises(InputError, match=f"(?s){said}.*trunk=small") as raised:
+        balearn.Learner(np.zeros((4, 40, 40, 3), np.uint8) + np.uint8([0, 9, 99]))
+    assert ("hf download" in str(raised.value)) == (cause != "library")

@@ -1,9 +1,11 @@
 import json
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
+from networks import save_vit
 from safetensors.torch import load_file, save_file
 
 from balearn.base.errors import InputError
@@ -183,18 +185,28 @@ def test_a_masked_autoencoder_sees_every_patch_and_repeats(tmp_path):
     assert ((found[1:] - found[0]).abs().amax(dim=1) > 0.01).all()
 
 
-def test_missing_transformers_names_the_extra(trunks, monkeypatch):
+def test_missing_transformers_is_named(trunks, monkeypatch):
     monkeypatch.setattr(pretrained, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match="the `pretrained` extra"):
+    with pytest.raises(InputError, match="pip install transformers"):
         fetch(str(trunks / "vit"))
 
 
-def test_missing_timm_names_the_extra(tmp_path, monkeypatch):
+def test_missing_timm_is_named(tmp_path, monkeypatch):
     (tmp_path / "config.json").write_text('{"pretrained_cfg": {"input_size": [3, 8, 8]}}')
     (tmp_path / "model.safetensors").touch()
     monkeypatch.setattr(pretrained, "find_spec", lambda library: library != "timm" or None)
-    with pytest.raises(InputError, match="extra: pip install timm"):
+    with pytest.raises(InputError, match="pip install timm"):
         fetch(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "error", [ImportError("no backend"), ValueError("None of these classes could be imported")]
+)
+def test_a_processor_that_cannot_be_imported_gives_no_other_colours(tmp_path, monkeypatch, error):
+    folder = save_vit(tmp_path, 0)
+    monkeypatch.setattr(transformers.AutoImageProcessor, "from_pretrained", Mock(side_effect=error))
+    with pytest.raises(InputError, match=f"how the trunk .* wants its images: {error}"):
+        Encoder(folder, CPU)
 
 
 def test_unusable_models_are_refused(trunks, tmp_path):

@@ -12,6 +12,8 @@ IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.2
 MASKING = "vit_mae"  # it hides and shuffles patches at random, even when it is not training
 
 _OWN_FILE = "preprocessor_config.json"
+_INDEX = "model.safetensors.index.json"
+DESCRIPTIONS = ("config.json", "processor_config.json", _OWN_FILE, _INDEX)
 _TIMM_USUAL = {
     "input_size": [3, SIDE, SIDE],
     "mean": IMAGENET["image_mean"],
@@ -27,6 +29,11 @@ def read(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes())) if path.is_file() else {}
     except (TypeError, ValueError) as error:
         raise InputError(f"{path} should be a JSON object: {error}") from error
+
+
+def weight_files(folder: Path) -> list[str]:
+    shards = read(folder / _INDEX).get("weight_map", {})
+    return sorted(set(shards.values())) or ["model.safetensors"]
 
 
 def processor_config(folder: Path) -> dict[str, Any]:

@@ -1,21 +1,21 @@
 """A pretrained trunk in ONNX Runtime, with its matrix products in 8 bits."""
 
-import logging
 import math
-import warnings
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from safetensors import safe_open
 from torch import Tensor, nn
 from torch.nn import functional
 
+from balearn.base.errors import InputError, first_line
 from balearn.kernels.device import using_threads
 from balearn.kernels.tracing import traced
 from balearn.models.trunks.preprocessing import Preprocessing
@@ -25,6 +25,11 @@ from balearn.models.trunks.pretrained import Encoder
 LEAST_WEIGHTS, MOST_WEIGHTS = 2_000_000, 450_000_000
 # Of its features to the float ones. A few huge activations can drown the rest in 8 bits.
 LEAST_COSINE = 0.98
+_PHOTOGRAPHS = ("china.jpg", "flower.jpg")
+
+
+class ConversionError(InputError):
+    """A trunk could not be turned into 8 bits."""
 
 
 def may_gain(folder: Path) -> bool:
@@ -44,20 +49,20 @@ class EightBitEncoder:
 
     graph: bytes
     preprocess: Preprocessing
+    cosine: float = 1.0  # the least, of its features of two photographs to the float ones
 
     @classmethod
-    def of(cls, encoder: Encoder) -> "EightBitEncoder | None":
-        """None if the model cannot be converted, or its features would change too much."""
-        from sklearn.datasets import load_sample_images
+    def of(cls, encoder: Encoder) -> "EightBitEncoder":
+        from balearn.kernels.quantising import quantised  # a cached trunk needs no `onnx`
 
-        photographs = torch.from_numpy(np.stack(load_sample_images().images))
+        exact = encoder(photographs := _photographs())
         try:
-            converted = cls(_quantised(encoder, photographs[:1]), encoder.preprocess)
+            converted = cls(quantised(float_graph(encoder, photographs[:1])), encoder.preprocess)
             found = converted(photographs)
-        except Exception:  # the exporter and the runtime share no type of error
-            return None
-        cosine = functional.cosine_similarity(found, encoder(photographs)).min()
-        return converted if cosine >= LEAST_COSINE else None
+        except Exception as error:  # the exporter and the runtime share no type of error
+            raise ConversionError(first_line(error.__cause__ or error)) from error
+        cosine = functional.cosine_similarity(found, exact).nan_to_num().min().item()
+        return replace(converted, cosine=cosine)
 
     def __call__(self, images: Tensor) -> Tensor:
         session = self._session
@@ -74,9 +79,19 @@ class EightBitEncoder:
     def _session(self) -> Any:
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # the user's program may have imported it first
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         return onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])
+
+
+def _photographs() -> Tensor:
+    """scikit-learn's two samples. Importing it takes a second, and makes a file in /dev/shm."""
+    library = find_spec("sklearn")
+    assert library and library.origin
+    folder = Path(library.origin).parent / "datasets/images"
+    pictures = (Image.open(folder / name) for name in _PHOTOGRAPHS)
+    return torch.from_numpy(np.stack([np.asarray(picture) for picture in pictures]))
 
 
 class _Features(nn.Module):
@@ -91,19 +106,3 @@ class _Features(nn.Module):
 def float_graph(encoder: Encoder, image: Tensor) -> bytes:
     """From one preprocessed image to its features."""
     return traced(_Features(encoder), encoder.preprocess(image).contiguous(), "pixels")
-
-
-def _quantised(encoder: Encoder, image: Tensor) -> bytes:
-    from onnxruntime.quantization import quantize_dynamic
-
-    silenced = logging.root.manager.disable
-    logging.disable(logging.WARNING)  # the quantiser gives advice to whoever calls it
-    try:
-        with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            exact, rough = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-            exact.write_bytes(float_graph(encoder, image))
-            # The reduced range keeps sums from overflowing on processors without VNNI.
-            quantize_dynamic(exact, rough, ["MatMul"], per_channel=True, reduce_range=True)
-            return rough.read_bytes()
-    finally:
-        logging.disable(silenced)

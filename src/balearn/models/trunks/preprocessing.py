@@ -12,7 +12,11 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional
 
+from balearn.base.errors import InputError, first_line
 from balearn.models.trunks.description import IMAGENET, SIDE, processor_config, timm_config
+
+# How transformers says that it has no processor of its own for a model.
+_UNKNOWN = ("Unrecognized image processor", "trust_remote_code")
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,16 @@ def preprocessing_of(folder: Path, config: Any) -> Preprocessing:
 
 
 def _with_defaults(folder: Path, stated: dict[str, Any]) -> dict[str, Any]:
-    from transformers import AutoImageProcessor
-
     try:
+        from transformers import AutoImageProcessor
+
         processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    except (ImportError, OSError, ValueError):  # transformers has no processor for this model
+    except (ImportError, OSError, ValueError) as error:
+        # Some failed imports come as a ValueError too, so only its words tell them apart.
+        if not isinstance(error, ValueError) or not any(words in str(error) for words in _UNKNOWN):
+            raise InputError(
+                f"cannot read how the trunk in {folder} wants its images: {first_line(error)}"
+            ) from error
         return stated
     return {"do_normalize": False} | processor.to_dict()  # which leaves out steps that it lacks
 

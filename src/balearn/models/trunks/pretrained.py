@@ -1,5 +1,6 @@
 """A frozen Hugging Face image model, as a function from pixels to features."""
 
+import errno
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from balearn.base.errors import InputError
+from balearn.base.errors import InputError, MissingLibraryError, first_line
+from balearn.base.scratch import NO_ROOM
 from balearn.kernels.precision import has_native_bfloat16
 from balearn.models.trunks import description
 from balearn.models.trunks.preprocessing import preprocessing_of
@@ -23,7 +25,7 @@ def fetch(name: str, commit: str | None = None) -> Path:
     With a `commit`, a model of the hub is exactly that snapshot.
     """
     _require("transformers", name)
-    folder = Path(name) if Path(name).is_dir() else _cached(name, commit) or _download(name, commit)
+    folder = Path(name) if Path(name).is_dir() else cached(name, commit) or _download(name, commit)
     if not _is_complete(folder):
         raise InputError(
             f"trunk {name} should have a config.json and weights in model.safetensors "
@@ -45,18 +47,8 @@ def revision(name: str) -> int:
     return description.revision_of(fetch(name))
 
 
-def _require(library: str, name: str) -> None:
-    if find_spec(library) is None:
-        raise InputError(f"trunk {name} needs the `pretrained` extra: pip install {library}")
-
-
-def _is_complete(folder: Path) -> bool:
-    shards = description.read(folder / "model.safetensors.index.json").get("weight_map", {})
-    weights = set(shards.values()) or {"model.safetensors"}
-    return all((folder / file).is_file() for file in ["config.json", *weights])
-
-
-def _cached(name: str, commit: str | None) -> Path | None:
+def cached(name: str, commit: str | None) -> Path | None:
+    """The model's folder in the Hugging Face cache, if it is all there."""
     with suppress(OSError, ValueError):
         folder = _snapshot(name, commit, local_files_only=True)
         # Another program may have fetched the weights without what describes their inputs.
@@ -66,22 +58,49 @@ def _cached(name: str, commit: str | None) -> Path | None:
     return None
 
 
-def _download(name: str, commit: str | None) -> Path:
-    from huggingface_hub.errors import GatedRepoError
+def _require(library: str, name: str) -> None:
+    if find_spec(library) is None:
+        raise MissingLibraryError(f"trunk {name} needs a missing library: pip install {library}")
 
+
+def _is_complete(folder: Path) -> bool:
+    wanted = ["config.json", *description.weight_files(folder)]
+    return all((folder / file).is_file() for file in wanted)
+
+
+def _download(name: str, commit: str | None) -> Path:
     try:
         return _snapshot(name, commit, local_files_only=False)
-    except GatedRepoError as error:
-        raise InputError(
-            f"trunk {name} is gated. Ask for access on its Hugging Face page, then log in with "
-            "`hf auth login` or set HF_TOKEN"
-        ) from error
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         wanted = f"{name} at commit {commit}" if commit else name
         raise InputError(
-            f"trunk {wanted} is no existing folder, is not in the Hugging Face cache, and could "
-            f"not be downloaded ({_first_line(error)}). Check the name or the path"
+            f"trunk {wanted} is not on this machine, and {_why_not_downloaded(error)}"
         ) from error
+
+
+def _why_not_downloaded(error: BaseException) -> str:
+    from huggingface_hub import constants, errors
+
+    if isinstance(error, errors.LocalEntryNotFoundError):
+        error = error.__cause__ or error
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    log_in = "log in with `hf auth login` or set HF_TOKEN"
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return "HF_HUB_OFFLINE forbids downloading it. Unset that for one run"
+    if isinstance(error, errors.GatedRepoError):
+        return f"it is gated. Ask for access on its Hugging Face page, then {log_in}"
+    if isinstance(error, errors.HFValidationError) or status in (401, 404):
+        return f"the hub shows no such model. Check the name or the path, or {log_in}"
+    if status == 429:
+        return f"the hub is limiting requests (HTTP 429). Wait a few minutes, or {log_in}"
+    if status:
+        return f"the hub answered with an error (HTTP {status}). Try again later"
+    if isinstance(error, OSError) and error.errno in (*NO_ROOM, errno.EACCES, errno.EROFS):
+        return (
+            f"it cannot be written in {constants.HF_HUB_CACHE} ({error.strerror}). Set HF_HOME to "
+            "another folder"
+        )
+    return f"it could not be downloaded ({first_line(error)}). Check the connection"
 
 
 def _snapshot(name: str, commit: str | None, local_files_only: bool) -> Path:
@@ -144,7 +163,7 @@ class Encoder:
             # Not the pooler's output: a classifier's checkpoint leaves that layer random.
             hidden = self.model(**inputs).last_hidden_state.float()
         except (AttributeError, TypeError, ValueError) as error:
-            message = f"trunk {self.name} cannot turn images into features: {_first_line(error)}"
+            message = f"trunk {self.name} cannot turn images into features: {first_line(error)}"
             raise InputError(message) from error
         if hidden.dim() == 4:
             features = hidden.mean(dim=(1, 2) if self.channels_last else (2, 3))
@@ -167,7 +186,7 @@ def _load(name: str, folder: Path) -> nn.Module:
             folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
         )
     except Exception as error:  # each architecture and file format has errors of its own
-        raise InputError(f"trunk {name} could not be loaded: {_first_line(error)}") from error
+        raise InputError(f"trunk {name} could not be loaded: {first_line(error)}") from error
     finally:
         logging.set_verbosity(verbosity)
         if bars:
@@ -180,7 +199,3 @@ def _load(name: str, folder: Path) -> nn.Module:
     if model.main_input_name != "pixel_values":
         raise InputError(f"trunk {name} is not a model of images")
     return model
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -22,7 +22,7 @@ def compute_features(
     data = load_prepared(root / job.prepared)
     # The commit that the study first fetched, whatever the hub has now.
     commit = read_json(root / job.inputs[-1]).get("commit")
-    trunk = FrozenTrunk.fetch(job.trunk, commit, job.precision)
+    trunk = FrozenTrunk.fetch(job.trunk, commit, job.precision).on(device, progress.notify)
     cache = FeatureCache(trunk, job.dataset.shape, device)
     wanted = {
         "train": (
