@@ -1,9 +1,13 @@
 """Bayesian active learning for image classification."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.2.0"
+
+# ONNX Runtime reads this as it is imported. Every route passes here first, and children inherit it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # Exported lazily: torch takes seconds to load, and planning or reporting never needs it.
 _EXPORTS = {

@@ -14,6 +14,7 @@ from threading import Thread
 from typing import Any
 
 from balearn.base.errors import InputError
+from balearn.base.libraries import confine_libraries
 from balearn.data.scan import scan
 from balearn.labelling.page.messages import Catalogue, Failed, Taught
 
@@ -79,6 +80,7 @@ def _run(line: Connection, job: Job) -> None:
         while known < len(paths):
             known *= _GROWTH
             line.send(Catalogue.of(scan(job.folder, paths[:known]), len(paths)))
+        confine_libraries()
         from balearn.labelling.page.modeller import Modeller  # torch takes seconds to load
 
         Modeller(job, inbox, line.send, shown_first).run()
