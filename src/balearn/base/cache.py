@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import gettempdir
 
-from balearn.base.scratch import scratch_folder
+from balearn.base.scratch import clear_abandoned, scratch_folder
 
 # All that balearn keeps in it.
 _PARTS = ("arrays", "downloads", "files", "pages", "scratch", "torch", "written")
@@ -42,6 +42,12 @@ def cache_scratch() -> Iterator[Path]:
         except OSError:
             folder = stack.enter_context(scratch_folder(Path(gettempdir())))
         yield folder
+
+
+def clear_cache_scratch() -> None:
+    """Of processes that were killed."""
+    with suppress(OSError):
+        clear_abandoned(cache_location() / "scratch")
 
 
 def _is_ours_alone(folder: Path) -> bool:

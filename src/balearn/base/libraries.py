@@ -1,20 +1,30 @@
 """Keeping what other libraries write inside balearn's cache."""
 
 import os
+import tempfile
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from balearn.base.cache import cache_folder
+from balearn.base.cache import cache_folder, cache_scratch
 
 
-def confine_libraries() -> None:
-    """For a process of balearn's own, since a user's program may want these as they are."""
+@contextmanager
+def confined_libraries() -> Iterator[None]:
+    """Only for a process of balearn's own, since a user's program may want these as they are."""
     from tqdm import tqdm
 
     # Each would make a semaphore in /dev/shm, for child processes that it never has here.
     tqdm.set_lock(threading.RLock())
     os.environ.setdefault("JOBLIB_MULTIPROCESSING", "0")
-    with suppress(OSError):  # torch cannot be imported unless its folder can be made
+    with suppress(OSError):  # torch's exporter cannot be imported unless its folder can be made
         (compiled := cache_folder() / "torch").mkdir(exist_ok=True)
         if os.access(compiled, os.W_OK):
             os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(compiled))
+    usual = tempfile.tempdir
+    with cache_scratch() as folder:
+        tempfile.tempdir = str(folder)
+        try:
+            yield
+        finally:
+            tempfile.tempdir = usual

@@ -3,11 +3,11 @@
 from argparse import Namespace
 
 import balearn
-from balearn.base.libraries import confine_libraries
+from balearn.base.libraries import confined_libraries
 
 
+@confined_libraries()
 def export(options: Namespace) -> int:
-    confine_libraries()
     moved = {"trunk": options.trunk} if options.trunk else {}
     balearn.export(balearn.load(options.model, **moved), options.onnx)
     print(f"Wrote {options.onnx}. Its metadata has the class names, under `classes`.")

@@ -26,8 +26,8 @@ def remove_idle_masks(graph: GraphProto) -> None:
                 node.input[0] = masking.input[0]
                 unmasked.add(node.output[0])
         elif node.op_type == "Where" and (weights := node.input[2]) in unmasked:
-            # It guards against a row that is all hidden.
-            if (guard := made_by("IsNaN", node.input[0])) and guard.input[0] == weights:
+            guard = made_by("IsNaN", node.input[0])  # against a row that is all hidden
+            if guard and guard.input[0] == weights:
                 node.op_type, node.input[:] = "Identity", [weights]
     if unmasked:
         _remove_unused(graph)

@@ -101,8 +101,9 @@ def _model(learner: Learner) -> onnx.ModelProto:
     module = traceable(posterior, state.fit.samples, state.fit.seed)
     try:
         chain.then_graph(traced(module, torch.zeros(1, *shape), "inputs"), "head/")
-    except RuntimeError as error:
-        raise InputError(f"ONNX cannot express this model: {first_line(error)[:300]}") from error
+    except Exception as error:  # the exporter's steps share no type of error
+        cause = first_line(error.__cause__ or error)[:300]
+        raise InputError(f"ONNX cannot express this model: {cause}") from error
 
     classes = list(state.fit.classes)
     model = helper.make_model(

@@ -77,7 +77,9 @@ class Options:
     def check_recipe_applies(self, model: Choice) -> None:
         """A model with no network follows no recipe, though `frugal` may name its trunk."""
         of_recipes = (key for key in self.given if key.partition(".")[0] in ("recipe", *RECIPES))
-        idle = sorted(key for key in of_recipes if key != "frugal.trunk")
+        # Only a model that was named can work on pixels, whose first batch is clustered.
+        useful = ["frugal.trunk", *["frugal.cluster_by"] * ("models" in self.given)]
+        idle = sorted(key for key in of_recipes if key not in useful)
         if idle and not find_model(model.method.base).has_network:
             default = "" if "models" in self.given else ", the default here,"
             raise InputError(

@@ -13,8 +13,9 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
+from balearn.base.cache import clear_cache_scratch
 from balearn.base.errors import InputError
-from balearn.base.libraries import confine_libraries
+from balearn.base.libraries import confined_libraries
 from balearn.data.scan import scan
 from balearn.labelling.page.messages import Catalogue, Failed, Taught
 
@@ -51,6 +52,7 @@ class ModelProcess:
         self._is_stopped = True
         self._process.kill()
         self._process.join()
+        clear_cache_scratch()
 
     def _send(self) -> None:
         with suppress(OSError):  # `_listen` says that it has ended
@@ -80,10 +82,10 @@ def _run(line: Connection, job: Job) -> None:
         while known < len(paths):
             known *= _GROWTH
             line.send(Catalogue.of(scan(job.folder, paths[:known]), len(paths)))
-        confine_libraries()
-        from balearn.labelling.page.modeller import Modeller  # torch takes seconds to load
+        with confined_libraries():
+            from balearn.labelling.page.modeller import Modeller  # torch takes seconds to load
 
-        Modeller(job, inbox, line.send, shown_first).run()
+            Modeller(job, inbox, line.send, shown_first).run()
     except Exception as error:
         if not isinstance(error, InputError | OSError):
             traceback.print_exc()
