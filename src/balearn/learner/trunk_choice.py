@@ -35,10 +35,10 @@ def _fetch_default() -> None:
     except InputError as error:
         by_hand = (
             f"Or run `hf download {PRETRAINED} --local-dir dinov2` on another machine, copy that "
-            "folder here, and set trunk=dinov2.\n"
+            "folder here, and set trunk=dinov2. "
         ) * (not isinstance(error, MissingLibraryError))
         raise InputError(
-            f"{error}.\n{by_hand}Or set trunk=small to train from scratch, which on photographs "
+            f"{error}. {by_hand}Or set trunk=small to train from scratch, which on photographs "
             "takes many more labels"
         ) from error
 

@@ -142,6 +142,6 @@ def test_no_other_trunk_takes_the_default_ones_place(hub, monkeypatch, cause, sa
         monkeypatch.setattr(pretrained, "_snapshot", Mock(side_effect=cause))
     else:
         hub.failure = cause
-    with pytest.raises(InputError, match=f"(?s){said}.*trunk=small") as raised:
+    with pytest.raises(InputError, match=f"{said}.*trunk=small") as raised:
         balearn.Learner(np.zeros((4, 40, 40, 3), np.uint8) + np.uint8([0, 9, 99]))
     assert ("hf download" in str(raised.value)) == (cause != "library")
