@@ -148,11 +148,6 @@ def hold_out(items: Sequence[Item], stretch: bool = False) -> set[str]:
     return held_out
 
 
-def loosely(label: str) -> str:
-    """What labels that differ only in letter case or spacing have in common."""
-    return " ".join(label.casefold().split())
-
-
 def _check_classes(source: Path, classes: Sequence[str], notices: Sequence[str]) -> None:
     if len(classes) < 2:
         found = f"only the class {classes[0]!r}" if classes else "no labelled image"

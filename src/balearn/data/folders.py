@@ -8,12 +8,13 @@ import numpy as np
 
 from balearn.base.errors import InputError
 from balearn.base.wording import printable, some_of
-from balearn.data.collection import Collection, Item, arrange, check_class_count, loosely
+from balearn.data.collection import Collection, Item, arrange, check_class_count
 from balearn.data.images.decoding import decode
 from balearn.data.images.files import FORMATS, list_folder
 from balearn.data.labels.sheets import TABLE_SUFFIXES
 from balearn.data.layouts import Entry, read_layout
 from balearn.data.scan import scan, skipped_notice
+from balearn.data.spelling import loosely
 
 
 class NoClassesError(InputError):

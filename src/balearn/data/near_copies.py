@@ -46,6 +46,17 @@ class Frame(NamedTuple):
         return (features - self.centre) / self.length
 
 
+def thumbnails_of(pixels: np.ndarray) -> np.ndarray:
+    """uint8 [n, height, width, channels], averaged down to at most THUMBNAIL a side."""
+    for axis in (1, 2):
+        if (side := pixels.shape[axis]) > THUMBNAIL:
+            edges = np.arange(THUMBNAIL + 1) * side // THUMBNAIL
+            bands = np.split(pixels, edges[1:-1], axis)
+            means = [band.mean(axis, np.float32).round().astype(np.uint8) for band in bands]
+            pixels = np.stack(means, axis)
+    return pixels
+
+
 def pixel_points(thumbnails: np.ndarray) -> np.ndarray:
     """From uint8 [n, height, width, channels]. Exposure and contrast do not move a point."""
     rows = thumbnails.reshape(len(thumbnails), -1).astype(np.float32)

@@ -35,8 +35,9 @@ def saved_model(model: Place | Learner, options: Options, to_learn: bool) -> Lea
     state = replace(model.state, memory=(memory := model.state.remembered(pixels=True)))
     if to_learn and memory.inputs is None:
         raise InputError(f"this model holds none of its images, so it cannot learn more. {_AGAIN}")
-    if to_learn and (missing := missing_code(state.spec, state.code)):
-        raise InputError(f"to learn more, this model needs your code: give balearn.load {missing}")
+    if to_learn and not len(state.pool) and (missing := missing_code(state.spec, state.code)):
+        given = " and ".join(missing)
+        raise InputError(f"to learn more, this model needs your code: give balearn.load {given}")
     return Learner.from_state(state)
 
 

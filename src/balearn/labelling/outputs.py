@@ -118,7 +118,9 @@ def _as_csv(table: pd.DataFrame, labels: str = "") -> bytes:
     text = io.StringIO()
     columns = [map(guard_label if name == labels else _cell, table[name]) for name in table]
     csv.writer(text).writerows([list(table), *zip(*columns, strict=True)])
-    return encoded(text.getvalue())
+    # Predictions are mostly for programs, which may not expect a byte order mark.
+    is_plain = not labels and text.getvalue().isascii()
+    return text.getvalue().encode() if is_plain else encoded(text.getvalue())
 
 
 def _write(out: Path, content: bytes, label_files: Sequence[Path]) -> None:

@@ -10,6 +10,7 @@ from balearn.base.wording import some_of
 from balearn.data.defaults import stored_size
 from balearn.data.images.levels import Scale
 from balearn.data.moments import channel_moments, feature_moments
+from balearn.data.near_copies import thumbnails_of
 from balearn.learner.features import FeatureCache, FrozenTrunk
 from balearn.learner.options import Options
 from balearn.learner.pool import ImagePool, Preparation
@@ -79,7 +80,10 @@ def pool_of(
 
     images = preparation.images(loaded.values, device)
     lazy_pixels = pixels if preparation.frozen else None
-    pool = ImagePool(images, photographs, preparation, lazy_pixels, loaded.keys)
+    thumbnails = loaded.thumbnails
+    if thumbnails is None and not preparation.as_given:
+        thumbnails = thumbnails_of(loaded.values)
+    pool = ImagePool(images, photographs, preparation, lazy_pixels, loaded.keys, thumbnails)
     if isinstance(source, FileSource):
         return replace(
             pool, paths=source.paths, unreadable=source.unreadable, notices=source.notices

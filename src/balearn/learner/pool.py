@@ -41,6 +41,7 @@ class ImagePool:
     preparation: Preparation
     pixels: Callable[[], Images] | None = None  # if `images` are a trunk's features
     keys: list[str] = field(default_factory=list)  # a hash of each picture
+    thumbnails: np.ndarray | None = None  # of those, by which near copies are found
     paths: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)  # the reason, by path
     notices: list[str] = field(default_factory=list)  # about how files were read

@@ -13,9 +13,10 @@ from safetensors import SafetensorError, safe_open
 import balearn
 from balearn.base.arrays import Arrays, read_arrays, write_arrays
 from balearn.base.errors import DamagedFileError, InputError, unknown_name
-from balearn.kernels.device import choose_device, standard_modes
+from balearn.kernels.device import choose_device, standard_modes, using_threads
 from balearn.learner.features import FrozenTrunk
 from balearn.learner.labels import Label, LabelSet
+from balearn.learner.memory import Memory
 from balearn.learner.opening import load_later, pool_of
 from balearn.learner.pool import ImagePool, Preparation
 from balearn.learner.saved_methods import TO_GO_ON, TO_PREDICT, check_options, given_code
@@ -27,7 +28,7 @@ from balearn.settings.reading import validate
 from balearn.settings.records import Record
 from balearn.settings.schema import Settings
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 _POSTERIOR = "posterior/"
 
 
@@ -46,6 +47,9 @@ class Saved(Record):
     rounds: int
     posterior: dict[str, Any] | None
     seed: int | None  # of the posterior's noise
+    # Since format 2, with the arrays of its Memory:
+    keys: list[str] = []  # noqa: RUF012 (pydantic copies it)
+    accuracy: str = ""
 
 
 def check_target(path: Path) -> None:
@@ -58,6 +62,8 @@ def save(state: LearnerState, place: str | os.PathLike[str]) -> None:
     check_target(path)
     fit = None if state.stale else state.fit
     record, arrays = split_state(fit.posterior) if fit else (None, {})
+    with using_threads(state.spec.threads):
+        memory = replace(state, fit=fit).remembered()
     saved = Saved(
         version=balearn.__version__,
         spec=state.spec,
@@ -72,8 +78,10 @@ def save(state: LearnerState, place: str | os.PathLike[str]) -> None:
         rounds=state.rounds,
         posterior=record,
         seed=fit.seed if fit else None,
+        keys=list(memory.keys),
+        accuracy=memory.accuracy,
     )
-    arrays = {_POSTERIOR + name: array for name, array in arrays.items()}
+    arrays = {_POSTERIOR + name: array for name, array in arrays.items()} | memory.arrays()
     try:
         check_options(state.spec)
         arrays |= {"offered": labels.offered, "skipped": np.array(sorted(labels.skipped), np.int64)}
@@ -115,6 +123,8 @@ def load(place: str | os.PathLike[str], x: Any, given: Mapping[str, Any]) -> Lea
     taught, skipped = (dict(saved.train), dict(saved.validation)), arrays["skipped"].tolist()
     labels = LabelSet(arrays["offered"], saved.declared, *taught, frozenset(skipped))
     state = LearnerState(spec, pool, labels, Seeds(spec.seed, spec.run), code, None, saved.rounds)
+    if x is None:
+        state = replace(state, memory=Memory.read(arrays, saved.keys, saved.accuracy))
     if saved.posterior is None or saved.seed is None:
         return state
     weights = {k.removeprefix(_POSTERIOR): v for k, v in arrays.items() if k.startswith(_POSTERIOR)}

@@ -1,10 +1,12 @@
 """What is known about a dataset before any of it is loaded."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from balearn.settings.scenario import Scenario
+
+NearCopies = Literal["apart", "anywhere"]
 
 
 class DatasetInfo(BaseModel):
@@ -27,6 +29,7 @@ class DatasetInfo(BaseModel):
     # Of a user's dataset:
     contents: str = ""  # the part of the fingerprint that does not depend on the shape
     encoding: str | None = None  # of its table, if that was given
+    near_copies: NearCopies = "anywhere"
     notes: tuple[str, ...] = ()  # what was understood, in sentences
 
     @property

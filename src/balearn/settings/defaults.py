@@ -12,6 +12,7 @@ from balearn.settings.schema import Settings
 # For a folder that began before the setting existed.
 _BEFORE: dict[str, dict[str, Any]] = {
     "study": {"trunk_precision": "float"},
+    "data": {"near_copies": "anywhere"},
     "frugal": {"cluster_by": "thumbnails"},
 }
 

@@ -13,6 +13,7 @@ from pydantic import (
     field_validator,
 )
 
+from balearn.settings.datasets import NearCopies
 from balearn.settings.frugal import Frugal
 from balearn.settings.records import TrunkPrecision
 from balearn.settings.report import Report
@@ -88,6 +89,9 @@ class Data(Section):
     """Resize your own images to this side; null suits the images and the trunk."""
     encoding: Annotated[Name, AfterValidator(_known_encoding)] | None = None
     """The encoding of tables of labels, such as `cp1252` or `shift_jis`; null is to detect it."""
+    near_copies: NearCopies = "apart"
+    """`apart` keeps near copies on one side of a test set that balearn holds out, and test
+    images out of the pool. `anywhere` does not look for them."""
     start: Literal["balanced", "random", "clustered"] | None = None
     """How the first batch is chosen; null is the recipe's way."""
     pool_per_run: bool = False

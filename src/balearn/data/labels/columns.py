@@ -13,7 +13,7 @@ from balearn.base.errors import InputError
 from balearn.base.wording import some_of
 from balearn.data.labels.cells import SKIP
 from balearn.data.labels.headers import Start, by_extension, by_matching, by_names
-from balearn.data.labels.marks import marks_reader
+from balearn.data.labels.marks import Mark, marks_reader
 from balearn.data.labels.refusals import BOXES
 from balearn.data.labels.roles import Role, label_role, split_role
 from balearn.data.labels.rows import BOX_COLUMNS, Row, Sheet, is_image, key_of
@@ -31,7 +31,7 @@ class Record(NamedTuple):
     split: str
     is_tags: bool = False  # its column's name suggests several labels
     content: str = ""  # the hash of the file that was labelled, if balearn wrote the row
-    draw: int | None = None  # the random order that it came from, if it is part of a check
+    mark: Mark | None = None  # if it is a check's answer
 
 
 class _Table(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pydantic import BaseModel, Field
 
 from balearn.base.errors import InputError
-from balearn.data.collection import loosely
+from balearn.data.spelling import loosely
 from balearn.data.labels import classes as checks
 from balearn.data.labels.cells import SKIP, label_in
 from balearn.data.labels.columns import Record

@@ -13,6 +13,7 @@ from balearn.data.images.decoding import REVISION, Shape, decode
 from balearn.data.images.files import list_folder
 from balearn.data.images.levels import Scale
 from balearn.data.images.opening import UnreadableImageError
+from balearn.data.near_copies import thumbnails_of
 from balearn.data.scan import scan
 from balearn.learner.cache import SHARD, ArrayCache
 from balearn.learner.features import FeatureCache, picture_keys
@@ -25,6 +26,20 @@ class Part(NamedTuple):
     rows: dict[str, np.ndarray]  # pixels or features
     keys: dict[str, str]  # a hash of each picture
     failed: dict[str, str]  # the reason
+    thumbnails: dict[str, np.ndarray]  # if the rows are features
+
+    @classmethod
+    def empty(cls) -> "Part":
+        return cls({}, {}, {}, {})
+
+    def add(self, other: "Part") -> None:
+        for kept, more in zip(self, other, strict=True):
+            kept.update(more)  # type: ignore[attr-defined]
+
+    def loaded(self, contents: Sequence[str]) -> Loaded:
+        rows, keys = np.stack([self.rows[c] for c in contents]), [self.keys[c] for c in contents]
+        small = np.stack([self.thumbnails[c] for c in contents]) if self.thumbnails else None
+        return Loaded(rows, keys, small)
 
 
 class FileSource(Source):
@@ -81,14 +96,12 @@ class FileSource(Source):
 
     def load(self, shape: Shape, scale: Scale | None, features: FeatureCache | None) -> Loaded:
         files = {self._contents[path]: path for path in reversed(self.paths)}
-        rows, keys, failed = Part({}, {}, {})
+        whole = Part.empty()
         for part in self.parts(files, shape, scale, features):
-            rows |= part.rows
-            keys |= part.keys
-            failed |= part.failed
+            whole.add(part)
+        failed = whole.failed
         self._leave_out({p: failed[c] for p in self.paths if (c := self._contents[p]) in failed})
-        contents = [self._contents[path] for path in self.paths]
-        return Loaded(np.stack([rows[c] for c in contents]), [keys[c] for c in contents])
+        return whole.loaded([self._contents[path] for path in self.paths])
 
     def parts(
         self,
@@ -99,16 +112,15 @@ class FileSource(Source):
     ) -> Iterator[Part]:
         """What is cached, then the rest in order. `files` holds a path for each content."""
         # With a trunk, the pixels are too large to keep. Their hash leads to the features.
-        ends = scale and [float(end) for end in scale]
-        store = ArrayCache(["files", REVISION, self.obey_tags, shape, ends, features is None])
-        rows, keys = self._cached(list(files), store, features)
-        yield Part(rows, keys, {})
+        ends, kept = scale and [float(end) for end in scale], "thumbnails" if features else "rows"
+        store = ArrayCache(["files", REVISION, self.obey_tags, shape, ends, kept])
+        yield (cached := self._cached(list(files), store, features))
         for shard in shards(
-            [content for content in files if content not in rows],
+            [content for content in files if content not in cached.rows],
             bool(features),
             self.largest_shard,
         ):
-            decoded, part = {}, Part({}, {}, {})
+            decoded, part = {}, Part.empty()
             for content in shard:
                 try:
                     decoded[content] = self._decode(files[content], shape, scale, content)
@@ -120,25 +132,26 @@ class FileSource(Source):
                 part.rows.update(zip(decoded, values, strict=True))
                 part.keys.update(zip(decoded, found, strict=True))
                 digests = np.array([list(bytes.fromhex(key)) for key in found], np.uint8)
-                store.add(list(decoded), {"keys": digests} | ({} if features else {"rows": pixels}))
+                if features:
+                    part.thumbnails.update(zip(decoded, pixels := thumbnails_of(pixels), strict=True))
+                store.add(list(decoded), {"keys": digests, kept: pixels})
             yield part
 
     def _decode(self, path: str, shape: Shape, scale: Scale | None, content: str) -> np.ndarray:
         return decode(self.folder / path, shape, scale, content, self.obey_tags)
 
-    def _cached(
-        self, contents: list[str], store: ArrayCache, features: FeatureCache | None
-    ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-        """The rows and the pictures' hashes that need no decoding, by the files' content."""
-        rows, keys = dict[str, np.ndarray](), dict[str, str]()
+    def _cached(self, contents: list[str], store: ArrayCache, features: FeatureCache | None) -> Part:
+        """What needs no decoding."""
+        rows, keys, _, thumbnails = part = Part.empty()
         for positions, arrays in store.find(contents):
             kept = [contents[position] for position in positions]
             keys.update(zip(kept, (bytes(key).hex() for key in arrays["keys"]), strict=True))
             rows.update(zip(kept, arrays.get("rows", ()), strict=False))
+            thumbnails.update(zip(kept, arrays.get("thumbnails", ()), strict=False))
         if features:
             kept = list(keys)
-            rows = {kept[p]: row for p, row in features.known(list(keys.values())).items()}
-        return rows, keys
+            rows |= {kept[p]: row for p, row in features.known(list(keys.values())).items()}
+        return part
 
     def _leave_out(self, unreadable: dict[str, str]) -> None:
         self.unreadable |= unreadable

@@ -18,6 +18,7 @@ from balearn.data.images.looks import is_grey_array
 from balearn.data.images.picture import Picture, Remark
 from balearn.data.images.profiles import Conversion, profile_of
 from balearn.data.images.transparency import flatten
+from balearn.data.near_copies import thumbnails_of
 from balearn.learner.features import FeatureCache, picture_keys
 from balearn.learner.sources.source import Loaded, Source, Survey, shards
 
@@ -64,7 +65,7 @@ class DatasetSource(Source):
         return Survey(sizes, grey, scale, (low, high))
 
     def load(self, shape: Shape, scale: Scale | None, features: FeatureCache | None) -> Loaded:
-        values, keys = None, []
+        values, keys, thumbnails = None, [], []
         for shard in shards(range(len(self.items))):
             pixels = np.stack([resize(self._eight_bit(p, shape, scale), shape) for p in shard])
             rows = features.of(pixels) if features else pixels
@@ -72,8 +73,10 @@ class DatasetSource(Source):
                 values = self.allocate(len(self.items), rows.shape[1:], rows.dtype)
             values[shard[0] : shard[-1] + 1] = rows
             keys += picture_keys(pixels)
+            if features:
+                thumbnails.append(thumbnails_of(pixels))
         assert values is not None
-        return Loaded(values, keys)
+        return Loaded(values, keys, np.concatenate(thumbnails) if features else None)
 
     def as_given(self) -> np.ndarray:
         values = self.allocate(len(self.items), self.item(0).shape, np.dtype(np.float32))

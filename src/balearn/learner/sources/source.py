@@ -40,6 +40,7 @@ class Survey:
 class Loaded:
     values: np.ndarray  # uint8 [n, height, width, channels], or float32 features [n, width]
     keys: list[str]  # a hash of each picture
+    thumbnails: np.ndarray | None = None  # if the values are a trunk's features
 
 
 class Source(ABC):

@@ -82,7 +82,7 @@ def _load(
     data = load_prepared(prepared)
     *sides, channels = data.train_images.shape[1:]
     scale = (data.scale[0], data.scale[1]) if data.scale else None
-    plain = Preparation(shape=(channels, *sides), as_given=not sides, scale=scale)
+    plain = Preparation(shape=(channels, *sides), as_given=not sides, scale=scale, obey_tags=True)
     pixels = plain.standardised((data.mean, data.std))
     preparation, train, test = pixels, data.train_images, data.test_images
     if features:
