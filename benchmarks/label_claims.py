@@ -13,7 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 from label_folders import HABITS, World, flatten, markdown, originals, trial
 from PIL import Image, ImageFilter, ImageOps
@@ -261,6 +260,8 @@ def export(images, count=500):
     ):
         subprocess.run([sys.executable, "-m", "balearn", *words], cwd=work, check=True)
     saved = pd.read_csv(work / "predictions.csv", index_col="path").label[names].to_numpy()
+    import onnxruntime  # after balearn, which turns its telemetry off
+
     session = onnxruntime.InferenceSession(work / "a.onnx")
     classes = np.array(json.loads(session.get_modelmeta().custom_metadata_map["classes"]))
     pixels = (np.array(ImageOps.exif_transpose(Image.open(new / n)).convert("RGB")) for n in names)

@@ -96,7 +96,7 @@ def labelling(call, labelled, trunk, out):
 
     paths = sorted(Path("photos").glob("*/*.png"), key=lambda path: path.name)[:labelled]
     labels = {f"{path.parent.name}/{path.name}": path.parent.name for path in paths}
-    settings = {"trunk": trunk, "device": "cpu", "frugal": BASE["frugal"]}
+    settings = {"trunk": trunk, "device": "cpu", "models": "mcdo", "frugal": BASE["frugal"]}
     found = getattr(balearn, call)("photos", labels or None, **settings)
     tables = {"table": found.table, "changed": pd.DataFrame({"changed": [found.changed]})}
     out.mkdir()

@@ -11,7 +11,6 @@ dependencies:
   - onnxruntime >=1.22
   - openpyxl >=3.1
   - pandas >=2.3.3
-  - pillow >=13
   - pyarrow >=17
   - pydantic >=2.11
   - pytorch >=2.11
@@ -28,4 +27,5 @@ dependencies:
       - chardet>=7.8
       - hyperopt>=0.3 # conda-forge's is older, and fails to import with current setuptools
       - onnxscript>=0.6 # conda-forge's is too old for torch
+      - pillow>=13
       - pillow-heif>=1.9

@@ -1,6 +1,6 @@
-"""People who check a table and then do what people do, with the truth to hold balearn's word against.
+"""People who check a table and then do what people do, while the truth is known.
 
-They go through the product's own tables, sessions, checks and statistics. The predictions are given.
+They go through the product's own tables, sessions, checks and statistics, on given predictions.
 """
 
 from dataclasses import dataclass, field
@@ -97,7 +97,7 @@ class User:
         return pictures[np.argsort(-self.model.confidence[pictures])]
 
     def check(self, count, when_wrong=None):
-        """`when_wrong` is what they do, half of the time, with an image that the model gets wrong."""
+        """`when_wrong` is what they do, half of the time, with an image that is guessed wrong."""
         for content, mark in self.session().check().going_on.upcoming(count).items():
             picture = int(content, 16)
             if when_wrong and not self.is_right(picture) and self.random.random() < 0.5:

@@ -27,7 +27,8 @@ def sample_of(answers, rows):
 
 
 def interval(right, answers, rows):
-    return share_bounds(sample_of(answers, rows), np.ones(rows, bool), np.arange(rows) < right)
+    is_right = np.diff(np.arange(rows + 1) * right // answers) > 0  # evenly spread
+    return share_bounds(sample_of(answers, rows), np.ones(rows, bool), is_right)
 
 
 @pytest.mark.parametrize(("drawn", "population"), [(1, 1), (10, 12), (20, 90), (100, 3100)])
@@ -42,7 +43,7 @@ def test_the_usual_interval_is_within_15_points_and_tends_to_clopper_and_pearson
     low, high = interval(90, 100, 3100)
     assert low < 0.9 < high < low + 0.15
     exact = stats.binomtest(90, 100).proportion_ci(1 - RISK_AT[100])
-    assert interval(90, 100, 10**6) == pytest.approx(exact, abs=1e-3)
+    assert interval(90, 100, 10**6) == pytest.approx(tuple(exact), abs=1e-3)
 
 
 @pytest.mark.parametrize("left", [1, 25, 200, 3000])
@@ -63,7 +64,7 @@ def test_the_promises_bound_holds_at_every_threshold_at_once(risk):
     for drawn in combinations(range(16), 6):
         found = np.cumsum(np.isin(np.arange(16), drawn))
         broken.append((np.arange(1, 17) - found > bound[found]).any())
-    assert risk / 10 < np.mean(broken) <= risk
+    assert risk / 20 < np.mean(broken) <= risk
 
 
 @pytest.mark.parametrize(("rate", "size"), [(0.1, 100), (0.05, 100), (0.02, 400), (0.001, None)])

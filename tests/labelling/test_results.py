@@ -62,7 +62,7 @@ def test_what_cannot_be_promised_is_marked_for_review(photos, tmp_path):
     folder, truth = photos
     labels = first(truth, 8)
     unchecked = balearn.predict(folder, labels, max_error=0.1, **NEAREST)
-    assert unchecked.table.review.sum() == 152 and "at least 50" in unchecked.notes[-1]
+    assert unchecked.table.review.sum() == 152 and "at least 100" in unchecked.notes[-1]
     check = answered(balearn.suggest(folder, labels, 100, check=True), truth)
     confidence = unchecked.table.set_index("path").confidence
     check.loc[check.path.map(confidence).nsmallest(15).index, "label"] = "hat"

@@ -1,4 +1,4 @@
-"""The page's labels.csv, which a spreadsheet may save at any time, as it was at any earlier time."""
+"""The page's labels.csv, which a spreadsheet may save at any time, as it was earlier."""
 
 import csv
 import io
@@ -83,7 +83,8 @@ def test_no_order_of_saving_a_spreadsheet_and_labelling_loses_a_label(tmp_path, 
             meant = {content: label.replace("hat", "cap") for content, label in meant.items()}
         elif step == "open":
             table.write(table.now)
-            assert (sheet := Spreadsheet(path)).saved == meant
+            sheet = Spreadsheet(path)
+            assert sheet.saved == meant
     assert labels_of(LabelTable(tmp_path).now.entries) == meant | sheet.edits
 
 

@@ -104,7 +104,7 @@ def test_one_colour_image_is_not_taken_for_several_grey_ones(layout):
 def test_features_of_any_offset_and_scale_learn_alike(digits, quick):
     x, y = digits[0].reshape(240, -1), digits[1]
     found = [
-        Learner(features, **quick).teach(range(16), y[:16]).predict(features)
+        Learner(features, models="mcdo", **quick).teach(range(16), y[:16]).predict(features)
         for features in (x / 1e4, pd.DataFrame(x * 50.0 + 900))
     ]
     assert (found[0] == found[1]).mean() > 0.98 and (found[0] == y).mean() > 0.8

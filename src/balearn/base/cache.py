@@ -11,7 +11,7 @@ from tempfile import gettempdir
 from balearn.base.scratch import clear_abandoned, scratch_folder
 
 # All that balearn keeps in it.
-_PARTS = ("arrays", "downloads", "files", "pages", "scratch", "torch", "written")
+_PARTS = ("arrays", "downloads", "files", "near-copies", "pages", "scratch", "torch", "written")
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 

@@ -4,12 +4,14 @@ from argparse import Namespace
 
 import balearn
 from balearn.base.errors import InputError
+from balearn.base.libraries import confined_libraries
 from balearn.base.wording import counted
 from balearn.cli.suggest import NotePrinter, checked_settings
 
 _SHOWN = 10
 
 
+@confined_libraries()
 def predict(options: Namespace) -> int:
     if not options.labels and not options.model:
         raise InputError("predict needs --labels to train on, or a saved --model")

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import balearn
 from balearn.base.hardware import usable_cores
+from balearn.base.libraries import confined_libraries
 from balearn.base.wording import counted, printable
 from balearn.labelling.accuracy import USUAL_SIZE
 from balearn.labelling.options import labelling_options
@@ -53,6 +54,7 @@ class NotePrinter(logging.Handler):
                 print(printable(note), flush=True)
 
 
+@confined_libraries()
 def suggest(options: Namespace) -> int:
     settings, count = checked_settings(options), options.n or (USUAL_SIZE if options.check else 20)
     settings |= {"check": options.check, "model": options.model}

@@ -3,13 +3,13 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 
 from balearn.base import plugins
 from balearn.base.errors import InputError
+from balearn.base.scratch import scratch_folder
 from balearn.base.storage import atomic_path
 from balearn.base.wording import counted, printable, some_of
 from balearn.data.collection import Item
@@ -33,8 +33,7 @@ def prepare(info: DatasetInfo, path: Path) -> None:
     """Write the file that `load_prepared` reads, downloading the dataset if need be."""
     if (scenario := info.scenario) is not None:
         base = {"fingerprint": scenario.base_fingerprint, "train_counts": scenario.base_counts}
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        with scratch_folder(path.parent, making=path) as scratch:
             prepare(
                 info.model_copy(update=base | {"scenario": None}), plain := Path(scratch, "base")
             )

@@ -208,7 +208,7 @@ def predict(
         labelled.assessment.accuracy,
         labelled.by_class,
         labelled.confusion,
-        later and later.drift,
+        later.drift if later else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""A model's guesses, held against a check. Every figure is about the rows that keep those guesses."""
+"""A model's guesses, held against a check. Each figure is about the rows that keep them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -15,6 +15,7 @@ from balearn.base.wording import printable
 from balearn.data.images.files import list_folder
 from balearn.data.labels.reading import Labels, read_labels
 from balearn.data.labels.spreadsheet import guard
+from balearn.labelling.page.table import with_the_pages_labels
 from balearn.learner.sources.files import FileSource
 
 Place = str | os.PathLike[str]
@@ -64,7 +65,9 @@ def read_folder(
     # Through files, so that every form gets the same matching and the same checks.
     with cache_scratch() as scratch:
         files = [
-            table if isinstance(table, Path) else _written(table, scratch / f"table {n}.csv")
+            with_the_pages_labels(table, scratch / str(n))
+            if isinstance(table, Path)
+            else _written(table, scratch / f"table {n}.csv")
             for n, table in enumerate(tables, 1)
         ]
         return source, read_labels(

@@ -89,7 +89,8 @@ def _about_each_class(labelled: Labelled) -> Iterator[str]:
     cells = [[score.answers, *sentences.about_a_class(score)] for score in scores]
     table = pd.DataFrame(cells, [score.label for score in scores], _TITLES)
     more = f"\nand {len(table) - _LISTED:,} more" * (len(table) > _LISTED)
-    yield f"Each class, the most missed first, with 95% intervals:\n{table[:_LISTED].to_string()}{more}"
+    listed = table[:_LISTED].to_string()
+    yield f"Each class, the most missed first, with 95% intervals:\n{listed}{more}"
     if len(scores) <= _IN_A_MATRIX:
         matrix = labelled.confusion.rename_axis(index=None, columns=None).to_string()
         yield f"The check's answers (rows) by the model's guesses (columns):\n{matrix}"

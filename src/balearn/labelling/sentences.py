@@ -80,7 +80,7 @@ def findings(assessment: Assessment) -> Iterator[str]:
     elif assessment.accuracy is None:
         yield "So few answers say nothing about the other images. Check more of them."
     elif sample.gone:
-        yield "The table has changed a little since the check was drawn. The interval allows for it."
+        yield "The table has changed a little since the check. The interval allows for that."
     if assessment.gaps and assessment.check.going_on is assessment.check:
         yield (
             f"The random sample has no answer for {counted(assessment.gaps, 'image')}, passed over "

@@ -36,7 +36,8 @@ def sort_into(
     out, gone, numbers = out.resolve(), [], dict[str, count]()
     with scratch_folder(out.parent, making=out) as scratch:
         (root := scratch / "sorted").mkdir()
-        for path, label, review in zip(table.path, table.label, table.review, strict=True):
+        is_marked = table.review.fillna(False)
+        for path, label, review in zip(table.path, table.label, is_marked, strict=True):
             try:
                 data = read_file(images / path)[0]
             except UnreadableImageError:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.random import Generator
 
 from balearn.data.near_copies import (
     OF_FEATURES,
@@ -25,9 +26,11 @@ MOST_FAMILIAR, MOST_TESTED = 2000, 500  # images in a random sample
 STRANGE = 0.95  # a novelty
 _NEAREST, _NEIGHBOURS = 3, 10
 _TAIL = 0.2  # of the images, the furthest, which the test of distance looks at
-_RISK, _PERMUTATIONS = 0.01, 999  # for each of the two tests
+_RISK, _PERMUTATIONS = 0.015, 999  # for each of the two tests
 # Wider than near copies: two shots of one object that were missed would look like a new kind.
-_RELATED = Closeness(0.7, 0.4, 0.002)
+_RELATED = OF_FEATURES._replace(share=0.7, most=0.4)
+# Narrower than near copies: a new class whose images are much alike would count as one burst.
+_ONE_OBJECT = OF_FEATURES._replace(share=0.4)
 _LEAST_TESTED = 10  # different images on each side
 
 
@@ -40,7 +43,11 @@ class Familiar:
 
     @classmethod
     def of(cls, features: np.ndarray, thumbnails: np.ndarray | None) -> "Familiar":
-        frame = Frame.of(features := _without_bursts(features, thumbnails))
+        if thumbnails is not None:
+            features = features[
+                one_of_each(near_copy_groups((pixel_points(thumbnails), OF_PIXELS)))
+            ]
+        frame = Frame.of(features)
         return cls(frame, frame.points(features).astype(np.float16))
 
     @property
@@ -58,25 +65,39 @@ class Familiar:
         Two permutation tests share the risk. One asks whether the new images lie far from the
         familiar ones, and the other whether they have each other as neighbours.
         """
-        points = np.vstack([self._points, self.frame.points(_without_bursts(features, thumbnails))])
-        kept = one_of_each(near_copy_groups((points, OF_FEATURES)))
-        points, is_new = points[kept], kept >= len(self.sample)
-        if min(is_new.sum(), (~is_new).sum()) < _LEAST_TESTED:
+        points = self.frame.points(features)
+        views = [] if thumbnails is None else [(pixel_points(thumbnails), OF_PIXELS)]
+        groups = near_copy_groups((points, _ONE_OBJECT), *views)
+        if min(groups.max() + 1, len(self.sample)) < _LEAST_TESTED:
             return None
-        distances = distances_between(points, points)
+        random = np.random.default_rng(0)
+        far = self._are_far(self._strangeness(points), groups, random)
+        crowded = self._are_crowded(points[one_of_each(groups)], random)
+        return any((found >= found[0]).mean() <= _RISK for found in (far, crowded))
+
+    def _are_far(
+        self, strangeness: np.ndarray, groups: np.ndarray, random: Generator
+    ) -> np.ndarray:
+        """A statistic, and then its values by chance. A burst is one draw, with its size's weight."""
+        both = np.r_[self._own_strangeness, strangeness]
+        rarity = 1 - np.searchsorted(self._own_strangeness, both) / (len(self.sample) + 1)
+        own, new = np.split(np.log(_TAIL / rarity).clip(0), [len(self.sample)])
+        sizes = np.bincount(groups)
+        scores = np.r_[np.bincount(groups, new) / sizes, own]
+        return scores[_deals(len(sizes), len(scores), random)] @ sizes
+
+    def _are_crowded(self, points: np.ndarray, random: Generator) -> np.ndarray:
+        """Likewise, of how many more of their neighbours are new than their share would have it."""
+        both = np.vstack([points, self._points])
+        distances = distances_between(both, both)
         around = distance_around(distances)
         distances = _without(_RELATED, distances, around[:, None], around)
-
-        # The positions of the new images: first the true ones, and then at random.
-        deals = np.tile(is_new, (1 + _PERMUTATIONS, 1))
-        deals[1:] = np.random.default_rng(0).permuted(deals[1:], axis=1)
-        new = np.nonzero(deals)[1].reshape(len(deals), -1)
-        ranks = (-_mean_of_nearest(distances[:, ~is_new])).argsort().argsort() + 1
-        far = np.log(_TAIL * len(ranks) / ranks).clip(0)[new].sum(axis=1)
-        neighbours = np.argpartition(distances, _NEIGHBOURS, axis=1)[new, :_NEIGHBOURS]
-        together = deals[np.arange(len(deals))[:, None, None], neighbours].sum(axis=2)
-        crowded = ((together - _NEIGHBOURS * is_new.mean()).clip(0) ** 2).sum(axis=1)
-        return any((found >= found[0]).mean() <= _RISK for found in (far, crowded))
+        neighbours = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+        deals = _deals(len(points), len(both), random)
+        is_new = np.zeros((len(deals), len(both)), bool)
+        np.put_along_axis(is_new, deals, True, axis=1)
+        together = is_new[np.arange(len(deals))[:, None, None], neighbours[deals]].sum(axis=2)
+        return ((together - _NEIGHBOURS * len(points) / len(both)).clip(0) ** 2).sum(axis=1)
 
     @cached_property
     def _points(self) -> np.ndarray:
@@ -97,6 +118,12 @@ class Familiar:
         return _mean_of_nearest(_without(OF_FEATURES, distances, around, self._around))
 
 
+def _deals(count: int, among: int, random: Generator) -> np.ndarray:
+    """The first `count` positions, and then as many at random, once for each permutation."""
+    dealt = [random.choice(among, count, replace=False) for _ in range(_PERMUTATIONS)]
+    return np.array([np.arange(count), *dealt])
+
+
 def _without(
     closeness: Closeness, distances: np.ndarray, of_rows: np.ndarray, of_columns: np.ndarray
 ) -> np.ndarray:
@@ -108,9 +135,3 @@ def _without(
 def _mean_of_nearest(distances: np.ndarray) -> np.ndarray:
     count = min(_NEAREST, distances.shape[1])
     return np.partition(distances, count - 1, axis=1)[:, :count].mean(axis=1)
-
-
-def _without_bursts(features: np.ndarray, thumbnails: np.ndarray | None) -> np.ndarray:
-    if thumbnails is None:
-        return features
-    return features[one_of_each(near_copy_groups((pixel_points(thumbnails), OF_PIXELS)))]

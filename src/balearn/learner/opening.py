@@ -52,7 +52,7 @@ def open_pool(
     if problem := trunk_misfit(trunk.name, shape, source.name):
         raise InputError(problem)
     frozen = (
-        FrozenTrunk.fetch(trunk.name, precision=options.settings.trunk_precision)
+        FrozenTrunk.fetch(trunk.name, precision=options.settings.trunk_precision).on(device)
         if trunk.pretrained
         else None
     )

@@ -52,7 +52,11 @@ def given_code(
 def missing_code(spec: LearnerSpec, code: Collection[str]) -> list[str]:
     """The arguments of `balearn.load` that a model needs to go on learning, and has not had."""
     names = _names(spec, ())
-    return [f"{argument}=" for argument, _, name in names if plugins.is_target(name) and name not in code]
+    return [
+        f"{argument}="
+        for argument, _, name in names
+        if plugins.is_target(name) and name not in code
+    ]
 
 
 def _methods(spec: LearnerSpec) -> dict[str, Method]:

@@ -6,12 +6,11 @@ The name is also the line's checksum. There are two copies, so that a damaged on
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from balearn.base.storage import atomic_path
+from balearn.base.storage import atomic_path, flush
 
 _COPIES = ("history.jsonl", "history-copy.jsonl")
 
@@ -64,7 +63,7 @@ class Journal:
             with path.open("ab") as file:
                 file.write(b"".join(line + b"\n" for line in new.values()))
                 file.flush()
-                os.fsync(file.fileno())
+                flush(file.fileno())
         self._lines |= new
         return names
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pydantic import BaseModel, Field
 
 from balearn.base.errors import InputError
-from balearn.data.spelling import loosely
 from balearn.data.labels import classes as checks
 from balearn.data.labels.cells import SKIP, label_in
 from balearn.data.labels.columns import Record
 from balearn.data.labels.marks import Mark
 from balearn.data.labels.reading import Labels
 from balearn.data.labels.spreadsheet import guard
+from balearn.data.spelling import loosely
 from balearn.labelling.page.annotations import Entry
 from balearn.labelling.page.table import Contents
 

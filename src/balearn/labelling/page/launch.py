@@ -12,7 +12,7 @@ from typing import Any
 
 import uvicorn
 
-from balearn.base.cache import cache_folder
+from balearn.base.cache import cache_folder, cache_scratch
 from balearn.base.errors import DamagedFileError, InputError
 from balearn.base.locks import try_lock
 from balearn.base.seeds import digest
@@ -27,7 +27,7 @@ from balearn.labelling.page.desk import Desk
 from balearn.labelling.page.messages import Catalogue
 from balearn.labelling.page.process import Job, ModelProcess
 from balearn.labelling.page.routes import make_app
-from balearn.labelling.page.table import LabelTable
+from balearn.labelling.page.table import LabelTable, with_the_pages_labels
 
 MOST_AT_ONCE = 200
 _REDIRECT = "open-balearn.html"
@@ -67,7 +67,11 @@ def open_desk(job: Job, label_files: Sequence[Path], say: Callable[[str], None])
         if files := [file for file in label_files if file.resolve() != table.path.resolve()]:
             contents = cache(lambda: scan(job.folder, sorted(paths)).contents)
             encoding = settings.data.encoding
-            given = read_labels(files, paths, root=job.folder, encoding=encoding, contents=contents)
+            with cache_scratch() as scratch:
+                files = [with_the_pages_labels(f, scratch / str(n)) for n, f in enumerate(files)]
+                given = read_labels(
+                    files, paths, root=job.folder, encoding=encoding, contents=contents
+                )
             table.write(edits.imported(table.now, given, contents()))
             for notice in given.notices:
                 say(notice)

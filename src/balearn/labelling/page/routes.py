@@ -61,7 +61,7 @@ def make_app(desk: Desk, token: str) -> ASGIApp:
             except (InputError, ValidationError) as error:
                 return JSONResponse({"error": printable(str(error))}, 400)
             except OSError as error:  # such as a full disk: the page keeps the change, and retries
-                return JSONResponse({"error": printable(error.strerror or str(error))}, 507)
+                return JSONResponse({"error": printable(str(error))}, 507)
 
         return Route(f"/api/{name}", endpoint, methods=["POST"])
 

@@ -81,10 +81,8 @@ class LabelTable:
 
     def _replace_the_view(self) -> bool:
         """Unless someone has saved it meanwhile."""
-        numbers = self._log.numbers
-        lines = [_line(c, entry, numbers[c][-1]) for c, entry in self.now.entries.items()]
         with suppress(FileExistsError), atomic_path(self.path) as scratch:
-            scratch.write_bytes(encoded("".join([",".join(_HEADER) + "\r\n", *lines])))
+            scratch.write_bytes(_as_csv(self.now.entries, self._log.numbers))
             stamp = _stamp_of(scratch)
             if self.was_edited:
                 raise FileExistsError
@@ -109,6 +107,15 @@ def beyond(table: Path) -> dict[str, Entry] | None:
     entries = log.latest | _edits(log, rows)[0]
     is_current = all(c in rows and rows[c][0][1:] == entry[1:] for c, entry in entries.items())
     return None if is_current else entries
+
+
+def with_the_pages_labels(table: Path, scratch: Path) -> Path:
+    """`table`, or else a new one in the folder `scratch` that has what a stale save left out."""
+    if (entries := beyond(table)) is None:
+        return table
+    scratch.mkdir()
+    (whole := scratch / LABELS).write_bytes(_as_csv(entries, {}))
+    return whole
 
 
 def _edits(
@@ -148,6 +155,11 @@ def _read_classes(path: Path) -> _Classes:
             f"{path} is damaged. Mend it, or delete it: that loses no label, only the order of "
             "the classes, their former names, and those that have no label"
         ) from error
+
+
+def _as_csv(entries: Mapping[str, Entry], numbers: Mapping[str, list[int]]) -> bytes:
+    lines = [_line(c, entry, numbers.get(c, [0])[-1]) for c, entry in entries.items()]
+    return encoded("".join([",".join(_HEADER) + "\r\n", *lines]))
 
 
 @lru_cache(maxsize=2**17)

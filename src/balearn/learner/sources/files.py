@@ -133,14 +133,18 @@ class FileSource(Source):
                 part.keys.update(zip(decoded, found, strict=True))
                 digests = np.array([list(bytes.fromhex(key)) for key in found], np.uint8)
                 if features:
-                    part.thumbnails.update(zip(decoded, pixels := thumbnails_of(pixels), strict=True))
+                    part.thumbnails.update(
+                        zip(decoded, pixels := thumbnails_of(pixels), strict=True)
+                    )
                 store.add(list(decoded), {"keys": digests, kept: pixels})
             yield part
 
     def _decode(self, path: str, shape: Shape, scale: Scale | None, content: str) -> np.ndarray:
         return decode(self.folder / path, shape, scale, content, self.obey_tags)
 
-    def _cached(self, contents: list[str], store: ArrayCache, features: FeatureCache | None) -> Part:
+    def _cached(
+        self, contents: list[str], store: ArrayCache, features: FeatureCache | None
+    ) -> Part:
         """What needs no decoding."""
         rows, keys, _, thumbnails = part = Part.empty()
         for positions, arrays in store.find(contents):

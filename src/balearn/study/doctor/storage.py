@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from balearn.base.cache import cache_folder
+from balearn.base.cache import cache_location
 from balearn.base.errors import InputError
 from balearn.base.locks import try_lock
 from balearn.data import builtin
@@ -36,7 +36,7 @@ def check_study_folder(out: Path) -> Iterator[Finding]:
 
 
 def check_caches() -> Iterator[Finding]:
-    ours = cache_folder()
+    ours = cache_location()
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     models = os.environ.get("HF_HOME") or usual / "huggingface"
     caches = [

@@ -70,6 +70,7 @@ class Keeper:
         if setup.features:
             made = read_arrays(self.root / setup.features)[0]
             commit, precision = made.get("commit"), made.get("precision", "float")
-            frozen = {"frozen": FrozenTrunk.fetch(setup.trunk, commit, precision)}
+            trunk = FrozenTrunk.fetch(setup.trunk, commit, precision)
+            frozen = {"frozen": trunk.computing_in(made.get("dtype"))}
             pool = replace(pool, preparation=pool.preparation.model_copy(update=frozen))
         return replace(pool, saved_as=setup.dataset.fingerprint)

@@ -4,7 +4,7 @@ import getpass
 import os
 from pathlib import Path
 
-from balearn.base.cache import cache_folder
+from balearn.base.cache import cache_location
 
 # conda solves a cluster's environment on the login node, and would take torch's CPU build unless
 # told of a driver. CUDA 12 serves older cards and drivers than 13 does.
@@ -33,6 +33,6 @@ def cache_variables(spare: Path) -> dict[str, str]:
     if nearest.is_dir() and os.access(nearest, os.W_OK):
         return {}
     # What is in the usual cache already must still be found.
-    kept = {"BALEARN_CACHE": cache_folder(), "HF_HOME": usual / "huggingface"}
+    kept = {"BALEARN_CACHE": cache_location(), "HF_HOME": usual / "huggingface"}
     found = {name: str(path) for name, path in kept.items() if os.access(path, os.R_OK)}
     return {"XDG_CACHE_HOME": str(spare)} | {n: p for n, p in found.items() if n not in os.environ}

@@ -1,11 +1,11 @@
 """A scratch stand-in for a study folder, so that looking at a run changes nothing in it."""
 
 import shutil
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from balearn.base.cache import cache_scratch
 from balearn.study import stamps
 from balearn.study.folder import StudyFolder
 from balearn.study.launch.selection import with_dependents
@@ -20,7 +20,7 @@ def preview(folder: StudyFolder, plan: Plan, redo: Collection[str]) -> Iterator[
     """
     found = {wanted: path for path, wanted in folder.files_of(plan)}
     gone = with_dependents(plan, redo)
-    with tempfile.TemporaryDirectory() as scratch:
+    with cache_scratch() as scratch:
 
         def place(path: Path) -> Path:
             (new := scratch / path.relative_to(folder.root)).parent.mkdir(

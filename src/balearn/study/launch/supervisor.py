@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from balearn.base.cache import cache_scratch
 from balearn.base.errors import InputError
 from balearn.base.locks import is_held
 from balearn.base.storage import write_json
@@ -98,7 +98,7 @@ class Run:
 
     def ask(self, folder: StudyFolder, more: Sequence[str] = ()) -> int:
         """Let Snakemake show something about the plan, without making it the folder's."""
-        with tempfile.TemporaryDirectory() as scratch:
+        with cache_scratch() as scratch:
             write_json(plan_file := Path(scratch, "plan.json"), to_record(self.plan), durable=False)
             arguments = [*self.arguments, *more]
             return snakemake_process.start(folder.root, self._handover(plan_file), arguments).wait()
