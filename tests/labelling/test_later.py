@@ -21,7 +21,7 @@ def weeks(tmp_path):
     truth = write_digits(tmp_path / "all", 720)
     paths = np.random.default_rng(0).permutation(list(truth)).tolist()
     known, unknown = ([p for p in paths if (truth[p] == "007") == so] for so in (False, True))
-    folders = {"old": known[:300], "same": known[300:420], "new": known[420:] + unknown[:30]}
+    folders = {"old": known[:300], "same": known[300:420], "new": known[420:] + unknown[:50]}
     for name, members in folders.items():
         (tmp_path / name).mkdir()
         for path in members:
@@ -35,10 +35,10 @@ def weeks(tmp_path):
     return truth, tmp_path / "a.model"
 
 
-def test_the_old_accuracy_is_repeated_only_where_nothing_has_drifted(weeks, tmp_path):
+def test_drift_gets_a_verdict_and_the_old_accuracy_is_never_repeated(weeks, tmp_path):
     truth, model = weeks
     same = balearn.predict(tmp_path / "same", model=model)
-    assert same.drift is False and same.accuracy is None and "% right" in " ".join(same.notes)
+    assert same.drift is False and same.accuracy is None and "% right" not in " ".join(same.notes)
     assert same.table.review.sum() < 15 and same.table.review.dropna().all()
 
     new = balearn.predict(tmp_path / "new", model=model)
@@ -63,12 +63,12 @@ def test_it_learns_a_new_class_and_keeps_the_old_ones(weeks, tmp_path, command):
     asked = [row["path"].lstrip("'") for row in read(tmp_path / "next.csv")]
     assert "have drifted" in said.out and all(row["guess"] for row in read(tmp_path / "next.csv"))
     labels = {path: "007" for path in asked if truth[path] == "007"}
-    assert len(labels) >= 3  # chance is 2
+    assert len(labels) >= 4  # chance is 3
     for old in ("a.model", "b.model"):  # the second time, it has these labels already
         more = {"model": tmp_path / old, "save_model": tmp_path / "b.model"}
         found = balearn.predict(tmp_path / "new", labels, **more)
         assert sum(found.counts.values()) == 30 + len(labels)
-        assert (found.table.source == "given").sum() == len(labels) and len(found.table) == 152
+        assert (found.table.source == "given").sum() == len(labels) and len(found.table) == 172
     assert set(balearn.load(tmp_path / "b.model").classes_) == set(NAMES.values())
     for folder in ("new", "same"):
         table = balearn.predict(tmp_path / folder, model=tmp_path / "b.model").table

@@ -9,7 +9,6 @@ from digit_folders import NEAREST, read
 
 import balearn
 from balearn.data.images.opening import hash_of
-from balearn.data.labels.cells import label_in
 from balearn.labelling.page import edits
 from balearn.labelling.page import table as tables
 from balearn.labelling.page.table import LabelTable, beyond
@@ -40,7 +39,7 @@ class Spreadsheet:
         self.saved = self.known = self.cells()  # in the file, and when the page last read that
 
     def cells(self):
-        return {row["content"][7:]: label_in(row["label"]) for row in self.rows}
+        return {row["content"][7:]: row["label"].lstrip("'") for row in self.rows}
 
     def save(self):
         writer = csv.DictWriter(text := io.StringIO(), list(self.rows[0]), delimiter=";")

@@ -13,7 +13,7 @@ from balearn.base.errors import InputError
 from balearn.base.wording import counted, some_of
 from balearn.data.labels.marks import check_cell, content_cell
 from balearn.data.labels.reading import Labels
-from balearn.labelling import notes, outputs, sorting
+from balearn.labelling import notes, outputs, predictions, sorting
 from balearn.labelling.accuracy import USUAL_SIZE, Accuracy
 from balearn.labelling.doubts import changed_share, find_doubts
 from balearn.labelling.given import GivenLabels, Place, folder_of, read_folder, tables_of
@@ -188,7 +188,7 @@ def predict(
     if target:
         outputs.write_table(target, table, files)
     if model_file:
-        labelled.save_model(learner, model_file)
+        predictions.save_model(learner, model_file)
         said.append(notes.about_saving(learner))
     if sorted_folder and (
         gone := sorting.sort_into(sorted_folder, folder, table, session.pictures.contents)

@@ -111,8 +111,6 @@ class LaterFolder:
             yield "There are too few different images to tell whether the folder has drifted."
         else:
             yield "No drift was found: as a whole, these images look like the model's own."
-            if is_as_saved and self.memory.accuracy:
-                yield f"In its own folder, a check found it {self.memory.accuracy}."
         if strange:
             yield (
                 f"Stranger than {STRANGE:.0%} of the model's own images: {strange:,} of "

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from balearn.labelling import sentences
 from balearn.labelling.assessment import Assessment, ClassScore, Predicted
 from balearn.labelling.session import Session
 from balearn.learner import saving
@@ -32,12 +31,6 @@ class Labelled:
         for (answer, guess), count in self.assessment.confusion.items():
             counts[labels.get_loc(answer), labels.get_loc(guess)] = count
         return pd.DataFrame(counts, labels.rename("answer"), labels.rename("guess"))
-
-    def save_model(self, learner: Learner, path: Path) -> None:
-        """With what it needs to learn from another folder, and with what the check found."""
-        memory = learner.state.remembered(pixels=True)
-        memory = replace(memory, accuracy=sentences.about_new_objects(self.assessment))
-        saving.save(replace(learner.state, memory=memory), path)
 
 
 def label_everything(
@@ -80,6 +73,11 @@ def label_everything(
     table = pd.DataFrame(columns).iloc[list(session.rows.values())].reset_index(drop=True)
     table.insert(0, "path", as_paths(session.rows))
     return Labelled(table, assessment)
+
+
+def save_model(learner: Learner, path: Path) -> None:
+    """With its labelled images, so that it can learn from another folder."""
+    saving.save(replace(learner.state, memory=learner.state.remembered(pixels=True)), path)
 
 
 def as_paths(names: Iterable[str]) -> pd.Series:

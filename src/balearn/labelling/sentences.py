@@ -23,14 +23,6 @@ def about_accuracy(assessment: Assessment) -> str | None:
     return f"{with_interval(found, ' right')}, from {counted(assessment.answers, 'random check')}"
 
 
-def about_new_objects(assessment: Assessment) -> str:
-    """The figure that says most about other images. Empty if there is none."""
-    if (found := assessment.accuracy_apart) is None:
-        return ""
-    apart = " on images that were no near copy of a labelled one" * bool(assessment.near_copies)
-    return with_interval(found, " right") + apart
-
-
 def about_a_class(score: ClassScore) -> list[str]:
     """Its recall and its precision."""
     both = Accuracy(*score[-6:-3]), Accuracy(*score[-3:])
@@ -113,10 +105,9 @@ def _about_near_copies(assessment: Assessment) -> Iterator[str]:
         f"{near:,} of the {assessment.open_rows:,} images that the model labelled are near copies "
         "of one that you labelled, such as another shot of the same thing. "
     ) + (
-        f"On the other {rest:,} it is {with_interval(found, ' right')}, which says more about "
-        "new images."
+        f"On the other {rest:,} it is {with_interval(found, ' right')}."
         if found
-        else "The check has too few others to say how it does on new images."
+        else "The check has too few others to say how it does on those."
     )
 
 

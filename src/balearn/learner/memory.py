@@ -8,7 +8,7 @@ import numpy as np
 from balearn.data.near_copies import Frame
 from balearn.learner.novelty import Familiar
 
-_FAMILIAR = "familiar/centre", "familiar/length", "familiar/sample"
+_FAMILIAR = [f"familiar/{name}" for name in ("centre", "length", "sample", "groups")]
 _INPUTS = "labelled_inputs"
 
 
@@ -19,19 +19,16 @@ class Memory:
     familiar: Familiar | None = None
     inputs: np.ndarray | None = None  # of the training labels, in their order, as a pool has them
     keys: Sequence[str] = ()  # a hash of each of those pictures
-    accuracy: str = ""  # what a check found among its images, in words
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {} if self.inputs is None else {_INPUTS: self.inputs}
-        if self.familiar:
-            arrays |= dict(
-                zip(_FAMILIAR, [*self.familiar.frame, self.familiar.sample], strict=True)
-            )
+        if found := self.familiar:
+            arrays |= dict(zip(_FAMILIAR, [*found.frame, found.sample, found.groups], strict=True))
         return arrays
 
     @classmethod
-    def read(cls, arrays: Mapping[str, np.ndarray], keys: Sequence[str], accuracy: str) -> "Memory":
-        centre, length, sample = (arrays.get(name) for name in _FAMILIAR)
-        if centre is None or length is None or sample is None:
-            return cls(None, arrays.get(_INPUTS), keys, accuracy)
-        return cls(Familiar(Frame(centre, length), sample), arrays.get(_INPUTS), keys, accuracy)
+    def read(cls, arrays: Mapping[str, np.ndarray], keys: Sequence[str]) -> "Memory":
+        if _FAMILIAR[0] not in arrays:
+            return cls(None, arrays.get(_INPUTS), keys)
+        centre, length, sample, groups = (arrays[name] for name in _FAMILIAR)
+        return cls(Familiar(Frame(centre, length), sample, groups), arrays.get(_INPUTS), keys)

@@ -26,7 +26,7 @@ MOST_FAMILIAR, MOST_TESTED = 2000, 500  # images in a random sample
 STRANGE = 0.95  # a novelty
 _NEAREST, _NEIGHBOURS = 3, 10
 _TAIL = 0.2  # of the images, the furthest, which the test of distance looks at
-_RISK, _PERMUTATIONS = 0.015, 999  # for each of the two tests
+_RISK, _PERMUTATIONS = 0.02, 999  # for each of the two tests
 # Wider than near copies: two shots of one object that were missed would look like a new kind.
 _RELATED = OF_FEATURES._replace(share=0.7, most=0.4)
 # Narrower than near copies: a new class whose images are much alike would count as one burst.
@@ -36,19 +36,16 @@ _LEAST_TESTED = 10  # different images on each side
 
 @dataclass(frozen=True)
 class Familiar:
-    """A sample of a pool's features, with one image of each burst."""
+    """A sample of a pool's features."""
 
     frame: Frame
     sample: np.ndarray  # points, in float16
+    groups: np.ndarray  # equal for the images of one burst
 
     @classmethod
     def of(cls, features: np.ndarray, thumbnails: np.ndarray | None) -> "Familiar":
-        if thumbnails is not None:
-            features = features[
-                one_of_each(near_copy_groups((pixel_points(thumbnails), OF_PIXELS)))
-            ]
-        frame = Frame.of(features)
-        return cls(frame, frame.points(features).astype(np.float16))
+        points = (frame := Frame.of(features)).points(features)
+        return cls(frame, points.astype(np.float16), _bursts(points, thumbnails))
 
     @property
     def features(self) -> np.ndarray:
@@ -56,8 +53,7 @@ class Familiar:
 
     def novelty(self, features: np.ndarray) -> np.ndarray:
         """The share of familiar images that are less strange: 1 less a conformal p-value."""
-        found = self._strangeness(self.frame.points(features))
-        return np.searchsorted(self._own_strangeness, found) / len(self.sample)
+        return self._less_strange(self._strangeness(self.frame.points(features))) / len(self.sample)
 
     def has_drifted(self, features: np.ndarray, thumbnails: np.ndarray | None) -> bool | None:
         """From a random sample of a new folder. None if there are too few different images.
@@ -66,9 +62,8 @@ class Familiar:
         familiar ones, and the other whether they have each other as neighbours.
         """
         points = self.frame.points(features)
-        views = [] if thumbnails is None else [(pixel_points(thumbnails), OF_PIXELS)]
-        groups = near_copy_groups((points, _ONE_OBJECT), *views)
-        if min(groups.max() + 1, len(self.sample)) < _LEAST_TESTED:
+        groups = _bursts(points, thumbnails)
+        if min(groups.max(), self.groups.max()) + 1 < _LEAST_TESTED:
             return None
         random = np.random.default_rng(0)
         far = self._are_far(self._strangeness(points), groups, random)
@@ -78,20 +73,19 @@ class Familiar:
     def _are_far(
         self, strangeness: np.ndarray, groups: np.ndarray, random: Generator
     ) -> np.ndarray:
-        """A statistic, and then its values by chance. A burst is one draw, with its size's weight."""
-        both = np.r_[self._own_strangeness, strangeness]
-        rarity = 1 - np.searchsorted(self._own_strangeness, both) / (len(self.sample) + 1)
-        own, new = np.split(np.log(_TAIL / rarity).clip(0), [len(self.sample)])
-        sizes = np.bincount(groups)
-        scores = np.r_[np.bincount(groups, new) / sizes, own]
+        """A statistic, and then its values by chance. A burst is one draw, weighed by its size."""
+        less_strange = self._less_strange(np.r_[strangeness, self._own_strangeness])
+        of_images = np.log(_TAIL / (1 - less_strange / (len(self.sample) + 1))).clip(0)
+        both = np.r_[groups, groups.max() + 1 + self.groups]
+        scores, sizes = np.bincount(both, of_images) / np.bincount(both), np.bincount(groups)
         return scores[_deals(len(sizes), len(scores), random)] @ sizes
 
     def _are_crowded(self, points: np.ndarray, random: Generator) -> np.ndarray:
         """Likewise, of how many more of their neighbours are new than their share would have it."""
-        both = np.vstack([points, self._points])
+        both = np.vstack([points, self._points[one_of_each(self.groups)]])
         distances = distances_between(both, both)
         around = distance_around(distances)
-        distances = _without(_RELATED, distances, around[:, None], around)
+        distances[_are_close(_RELATED, distances, around[:, None], around)] = np.inf
         neighbours = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
         deals = _deals(len(points), len(both), random)
         is_new = np.zeros((len(deals), len(both)), bool)
@@ -109,13 +103,26 @@ class Familiar:
 
     @cached_property
     def _own_strangeness(self) -> np.ndarray:
-        return np.sort(self._strangeness(self._points))
+        return self._strangeness(self._points, self.groups[:, None] == self.groups)
 
-    def _strangeness(self, points: np.ndarray) -> np.ndarray:
+    def _less_strange(self, strangeness: np.ndarray) -> np.ndarray:
+        return np.searchsorted(np.sort(self._own_strangeness), strangeness)
+
+    def _strangeness(
+        self, points: np.ndarray, is_one_burst: np.ndarray | bool = False
+    ) -> np.ndarray:
         """An image's near copies do not vouch for it, and so neither does it itself."""
         distances = distances_between(points, self._points)
         around = distance_around(distances)[:, None]
-        return _mean_of_nearest(_without(OF_FEATURES, distances, around, self._around))
+        is_close = _are_close(OF_FEATURES, distances, around, self._around) | is_one_burst
+        distances = np.where(is_close, distances.max(axis=1, keepdims=True), distances)
+        count = min(_NEAREST, distances.shape[1])
+        return np.partition(distances, count - 1, axis=1)[:, :count].mean(axis=1)
+
+
+def _bursts(points: np.ndarray, thumbnails: np.ndarray | None) -> np.ndarray:
+    views = [] if thumbnails is None else [(pixel_points(thumbnails), OF_PIXELS)]
+    return near_copy_groups((points, _ONE_OBJECT), *views)
 
 
 def _deals(count: int, among: int, random: Generator) -> np.ndarray:
@@ -124,14 +131,7 @@ def _deals(count: int, among: int, random: Generator) -> np.ndarray:
     return np.array([np.arange(count), *dealt])
 
 
-def _without(
+def _are_close(
     closeness: Closeness, distances: np.ndarray, of_rows: np.ndarray, of_columns: np.ndarray
 ) -> np.ndarray:
-    """Pairs that are this close are moved to the row's greatest distance."""
-    is_close = closeness.holds(distances, of_rows) & closeness.holds(distances, of_columns)
-    return np.where(is_close, distances.max(axis=1, keepdims=True), distances)
-
-
-def _mean_of_nearest(distances: np.ndarray) -> np.ndarray:
-    count = min(_NEAREST, distances.shape[1])
-    return np.partition(distances, count - 1, axis=1)[:, :count].mean(axis=1)
+    return closeness.holds(distances, of_rows) & closeness.holds(distances, of_columns)

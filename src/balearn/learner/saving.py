@@ -49,7 +49,6 @@ class Saved(Record):
     seed: int | None  # of the posterior's noise
     # Since format 2, with the arrays of its Memory:
     keys: list[str] = []  # noqa: RUF012 (pydantic copies it)
-    accuracy: str = ""
 
 
 def check_target(path: Path) -> None:
@@ -79,7 +78,6 @@ def save(state: LearnerState, place: str | os.PathLike[str]) -> None:
         posterior=record,
         seed=fit.seed if fit else None,
         keys=list(memory.keys),
-        accuracy=memory.accuracy,
     )
     arrays = {_POSTERIOR + name: array for name, array in arrays.items()} | memory.arrays()
     try:
@@ -124,7 +122,7 @@ def load(place: str | os.PathLike[str], x: Any, given: Mapping[str, Any]) -> Lea
     labels = LabelSet(arrays["offered"], saved.declared, *taught, frozenset(skipped))
     state = LearnerState(spec, pool, labels, Seeds(spec.seed, spec.run), code, None, saved.rounds)
     if x is None:
-        state = replace(state, memory=Memory.read(arrays, saved.keys, saved.accuracy))
+        state = replace(state, memory=Memory.read(arrays, saved.keys))
     if saved.posterior is None or saved.seed is None:
         return state
     weights = {k.removeprefix(_POSTERIOR): v for k, v in arrays.items() if k.startswith(_POSTERIOR)}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from balearn.data.labels.cells import label_in
 from balearn.data.labels.reading import read_labels
-from balearn.data.labels.spreadsheet import encoded, guard, guard_label, unguard
+from balearn.data.labels.spreadsheet import encoded, guard, guard_label, unguard, unguard_value
 
 CHANGED = [
     *("007", "1E5", "2e-3", "3/4", "1-2", "1.10", "1,500", ".5", "50%", "$5", "(3)", "1 1/2"),
@@ -19,7 +19,7 @@ KEPT = ["7", "42", "0", "12345678901", "cat", "may", "A1", "E5", "3a", "T2", "cl
 
 @pytest.mark.parametrize("label", CHANGED)
 def test_what_a_spreadsheet_would_change_is_guarded(label):
-    assert guard_label(label) == f'["{label}"]'
+    assert guard_label(label) == f"'{label}"
 
 
 @pytest.mark.parametrize("label", KEPT)
@@ -28,9 +28,9 @@ def test_what_a_spreadsheet_keeps_is_written_as_it_is(label):
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=500)
-@given(st.lists(st.sampled_from([*"'=- \t\1\\\"07e/a", '["', '"]', "true"])).map("".join))
+@given(st.lists(st.sampled_from([*"'=- \t\1\\\"07e/a", "true"])).map("".join))
 def test_unguard_is_the_inverse(text):
-    assert unguard(guard_label(text)) == text
+    assert unguard(unguard_value(guard_label(text))) == text
 
 
 @pytest.mark.parametrize("label", ["'07", "'1.10", "'TRUE", "007", "-1", "'=1"])
@@ -40,10 +40,16 @@ def test_a_table_with_the_plain_guard_reads_as_it_did(label):
 
 def test_guarded_labels_read_back(tmp_path):
     labels = {f"{n}.png": label for n, label in enumerate([*CHANGED, "'07", "-1", "cat"])}
-    rows = [("path", "label"), *((path, guard_label(label)) for path, label in labels.items())]
-    csv.writer(text := io.StringIO()).writerows(rows)
-    (tmp_path / "a.csv").write_bytes(encoded(text.getvalue()))
-    assert read_labels([tmp_path / "a.csv"], list(labels)).labels == labels
+    rows = [(path, guard_label(label), f"sha256:{0:032}", "") for path, label in labels.items()]
+
+    def read_with(column):
+        csv.writer(text := io.StringIO()).writerows([("path", "label", "content", column), *rows])
+        (tmp_path / "a.csv").write_bytes(encoded(text.getvalue()))
+        return read_labels([tmp_path / "a.csv"], list(labels)).labels
+
+    assert read_with("guess") == read_with("entry") == labels
+    del rows[1:]
+    assert read_with("check") == {"0.png": "'007"}  # as the last release's page has that class
 
 
 def test_even_plain_letters_get_the_byte_order_mark():

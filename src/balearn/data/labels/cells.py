@@ -10,7 +10,7 @@ from typing import Any
 from balearn.base.errors import InputError
 from balearn.data.images.files import composed
 from balearn.data.labels.refusals import BOXES, ONE_LABEL
-from balearn.data.labels.spreadsheet import unguard_formula
+from balearn.data.labels.spreadsheet import unguard
 
 SKIP = "skip"
 _SPREADSHEET_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#N/A", "#NUM!", "#ERROR!"}
@@ -38,7 +38,7 @@ def label_in(cell: str) -> str:
             )
     if re.search(r"[\x00-\x1f\x7f]", cell):
         raise InputError(f"the label {cell[:60]!r} holds a line break or other control character")
-    label = composed(unguard_formula(cell)).replace("\xa0", " ").strip(_INVISIBLE)
+    label = composed(unguard(cell)).replace("\xa0", " ").strip(_INVISIBLE)
     return SKIP if label.casefold() == SKIP else label
 
 

@@ -18,6 +18,7 @@ from balearn.data.labels.refusals import BOXES
 from balearn.data.labels.roles import Role, label_role, split_role
 from balearn.data.labels.rows import BOX_COLUMNS, Row, Sheet, is_image, key_of
 from balearn.data.labels.sheets import read_sheets
+from balearn.data.labels.spreadsheet import unguard_value
 
 _HEADER_WITHIN = 100  # rows
 _TOP_CELLS = 100_000
@@ -160,7 +161,7 @@ def _records(table: _Table) -> Iterator[Record]:
     used = [table.path, label, *(table.split.columns if table.split else [])]
     width = max([*used, *(i for i, cell in enumerate(header.cells) if cell)]) + 1
     is_tags = key_of(header.cell(label)) == "tags"
-    marks = marks_reader(header)
+    marks, is_ours = marks_reader(header), bool(header.named(["entry", "guess"]))
     for row in table.rows:
         place = f"{table.place}, {table.sheet.unit} {row.number}"
         # Beyond a column that is not the label, such a cell is only a remark in the margin.
@@ -171,7 +172,9 @@ def _records(table: _Table) -> Iterator[Record]:
             )
         split = table.split.read(row) if table.split else ""
         path = row.cell(table.path)
-        yield Record(place, path, table.label.read(row), split, is_tags, *marks(row))
+        (content, mark), text = marks(row), table.label.read(row)
+        text = unguard_value(text) if is_ours and content else text
+        yield Record(place, path, text, split, is_tags, content, mark)
 
 
 def _by_folder(path: Path, sheet: Sheet, exists: Callable[[str], bool]) -> list[Record]:

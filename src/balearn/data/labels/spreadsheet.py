@@ -1,11 +1,9 @@
 """Writing CSV files that a spreadsheet reads as text, and runs no formula from."""
 
-import json
 import re
 
 # Text that already starts with apostrophes gains one more, so that the pair is exactly inverse.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r\n])")
-_LISTED = re.compile(r'\["(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u00[01][0-9a-f])*"\]')
 _KEPT_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")  # a longer one is saved as 1.23457E+11
 
 # A spreadsheet reads its user's language: English, German, French, Spanish, Italian, Portuguese,
@@ -33,25 +31,19 @@ def guard(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
-def guard_label(text: str) -> str:
-    """`text` as a cell that a spreadsheet also saves unchanged: 007 becomes ["007"].
-
-    A cell like that has always been read as the one label in it. An apostrophe would not do, since
-    '07 is a label of its own in the tables that users have.
-    """
-    if not _FORMULA.match(text) and (_is_a_value(text) or _LISTED.fullmatch(text)):
-        return json.dumps([text], ensure_ascii=False)
-    return guard(text)
-
-
 def unguard(text: str) -> str:
-    """Undo `guard_label`, or `guard` of a path. A cell that has no guard passes through."""
-    return json.loads(text)[0] if _LISTED.fullmatch(text) else unguard_formula(text)
-
-
-def unguard_formula(text: str) -> str:
-    """Undo `guard` alone."""
+    """Undo `guard`. Cells that were never guarded, or lost their guard, pass through."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def guard_label(text: str) -> str:
+    """`text` as a cell that a spreadsheet also saves unchanged: 007 becomes '007."""
+    return "'" + text if _is_a_value(text) else guard(text)
+
+
+def unguard_value(cell: str) -> str:
+    """Undo what `guard_label` adds to `guard`. In another table, '07 is a label of its own."""
+    return cell[1:] if cell.startswith("'") and _is_a_value(cell[1:]) else cell
 
 
 def encoded(table: str) -> bytes:
@@ -61,7 +53,9 @@ def encoded(table: str) -> bytes:
 
 def _is_a_value(text: str) -> bool:
     """Whether a spreadsheet may take it for a number, date or truth, and save that otherwise."""
-    if _TRUTHS.fullmatch(lower := text.lower().strip()):
+    if _FORMULA.match(text):  # which has a guard already
+        return False
+    if _TRUTHS.fullmatch(lower := text.lower().strip().lstrip("'")):
         return True
     if _KEPT_NUMBER.fullmatch(text) or not re.search(r"\d", text):
         return False

@@ -9,7 +9,7 @@ from balearn.base.wording import printable
 from balearn.labelling import notes, outputs, sorting
 from balearn.labelling.page.messages import MODEL, ONNX, PREDICTIONS, SUMMARY, Save, Saved
 from balearn.labelling.page.process import Job
-from balearn.labelling.predictions import label_everything
+from balearn.labelling.predictions import label_everything, save_model
 from balearn.labelling.session import Session
 from balearn.learner.export import export
 from balearn.learner.learner import Learner
@@ -39,7 +39,7 @@ def save_results(job: Job, session: Session, learner: Learner, request: Save) ->
     writers: dict[str, Callable[[], None]] = {
         PREDICTIONS: write_table,
         SUMMARY: write_summary,
-        MODEL: lambda: labelled.save_model(learner, job.out / MODEL),
+        MODEL: lambda: save_model(learner, job.out / MODEL),
         ONNX: lambda: export(learner, job.out / ONNX),
     }
     if request.copies:

@@ -23,7 +23,7 @@ from balearn.data.collection import natural_order
 from balearn.data.labels.cells import SKIP, label_in
 from balearn.data.labels.marks import check_cell, content_cell, marks_reader
 from balearn.data.labels.sheets import read_sheets
-from balearn.data.labels.spreadsheet import encoded, guard, guard_label, unguard
+from balearn.data.labels.spreadsheet import encoded, guard, guard_label, unguard, unguard_value
 from balearn.labelling.page.annotations import FILE_NAME, Annotations, Entry
 
 LABELS, _CLASSES = "labels.csv", "classes.json"
@@ -191,7 +191,8 @@ def _read(path: Path) -> dict[str, tuple[Entry, int | None]]:
             )
             if not is_ours or any(row.cells[len(_HEADER) :]):
                 raise InputError(f"this is not a row of the page's: {advice}")
-            entry = Entry(unguard(row.cell(0)), label_in(row.cell(1)), mark)
+            label = label_in(unguard_value(row.cell(1)) if number else row.cell(1))
+            entry = Entry(unguard(row.cell(0)), label, mark)
             other = rows.setdefault(content, (entry, int(number[1]) if number else None))[0]
             if other.label != entry.label:
                 raise InputError(f"{entry.path} is both {entry.label!r} and {other.label!r}")
