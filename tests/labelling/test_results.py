@@ -113,9 +113,7 @@ def test_it_names_the_class_that_is_missed(photos):
         taken_for.precision == expected.NA["NA"] / expected.NA.sum() < taken_for.precision_high < 1
     )
     headline = next(note for note in found.notes if "random checks" in note)
-    assert (
-        f"misses crack. Of the check's {crack.answers:.0f} images of crack, it found 0" in headline
-    )
+    assert f"misses crack. It found 0 of the check's {crack.answers:.0f} images" in headline
     assert f"would score {check.label.value_counts().max()}%" in headline
 
     probs, is_guessed = found.table.filter(like="p:"), found.table.source == "model"

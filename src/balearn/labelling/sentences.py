@@ -49,8 +49,8 @@ def about_classes(assessment: Assessment) -> Iterator[str]:
             key=assessment.confusion.__getitem__,
         )
         yield (
-            f"Of the check's {score.answers} images of {score.label}, it found {score.found} and "
-            f"called {assessment.confusion[taken_for]} {taken_for[1]}."
+            f"It found {score.found} of the check's {score.answers} images of {score.label}, and "
+            f"mistook {assessment.confusion[taken_for]} for {taken_for[1]}."
         )
     label, share = assessment.commonest
     yield f"Always guessing {label}, the commonest class, would score {share:.0%} in the check."

@@ -53,7 +53,8 @@ class Familiar:
 
     def novelty(self, features: np.ndarray) -> np.ndarray:
         """The share of familiar images that are less strange: 1 less a conformal p-value."""
-        return self._less_strange(self._strangeness(self.frame.points(features))) / len(self.sample)
+        found = self._strangeness(self.frame.points(features))
+        return np.searchsorted(np.sort(self._own_strangeness), found) / len(self.sample)
 
     def has_drifted(self, features: np.ndarray, thumbnails: np.ndarray | None) -> bool | None:
         """From a random sample of a new folder. None if there are too few different images.
@@ -74,8 +75,9 @@ class Familiar:
         self, strangeness: np.ndarray, groups: np.ndarray, random: Generator
     ) -> np.ndarray:
         """A statistic, and then its values by chance. A burst is one draw, weighed by its size."""
-        less_strange = self._less_strange(np.r_[strangeness, self._own_strangeness])
-        of_images = np.log(_TAIL / (1 - less_strange / (len(self.sample) + 1))).clip(0)
+        pooled = np.r_[strangeness, self._own_strangeness]
+        ranks = len(pooled) - np.sort(pooled).searchsorted(pooled)  # from 1, for the strangest
+        of_images = np.log(_TAIL * len(ranks) / ranks).clip(0)
         both = np.r_[groups, groups.max() + 1 + self.groups]
         scores, sizes = np.bincount(both, of_images) / np.bincount(both), np.bincount(groups)
         return scores[_deals(len(sizes), len(scores), random)] @ sizes
@@ -104,9 +106,6 @@ class Familiar:
     @cached_property
     def _own_strangeness(self) -> np.ndarray:
         return self._strangeness(self._points, self.groups[:, None] == self.groups)
-
-    def _less_strange(self, strangeness: np.ndarray) -> np.ndarray:
-        return np.searchsorted(np.sort(self._own_strangeness), strangeness)
 
     def _strangeness(
         self, points: np.ndarray, is_one_burst: np.ndarray | bool = False
