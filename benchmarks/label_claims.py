@@ -4,6 +4,7 @@ python benchmarks/label_claims.py CLASS_FOLDERS [SECTION]... [--trials N]
 """
 
 import argparse
+import gc
 import json
 import re
 import subprocess
@@ -285,6 +286,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--trials", type=int, default=1000, help="for drift, a fifth of this")
     options = parser.parse_args()
+    gc.set_threshold(200_000)  # or collecting takes half of the simulation's time
     with TemporaryDirectory() as scratch:
         collection = Collection(options.source, Path(scratch, "photos"), options.trials)
         for title in sorted(options.sections or sections, key=list(sections).index):

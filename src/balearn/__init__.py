@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # ONNX Runtime reads this as it is imported. Every route passes here first, and children inherit it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

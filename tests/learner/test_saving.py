@@ -41,10 +41,10 @@ def test_a_loaded_learner_predicts_and_goes_on_as_the_live_one(digits, quick, pa
 def test_the_file_is_safetensors_with_a_format_version(digits, path, monkeypatch):
     Learner(digits[0]).teach([0], ["a"]).save(path)
     with safe_open(path, "numpy") as file:
-        assert '"model_format": 1' in file.metadata()["balearn"]
+        assert '"model_format": 2' in file.metadata()["balearn"]
     assert balearn.load(path).labels == {0: "a"}
     monkeypatch.setattr(saving, "MODEL_FORMAT", 0)
-    with pytest.raises(InputError, match=r"format 1.*upgrade balearn"):
+    with pytest.raises(InputError, match=r"format 2.*upgrade balearn"):
         balearn.load(path)
 
 

@@ -63,6 +63,17 @@ def test_it_goes_on_learning_and_is_saved_again(name, tmp_path):
     np.testing.assert_array_equal(again.predict_proba(), learner.predict_proba())
 
 
+def test_it_says_that_it_holds_no_sample_of_its_images():
+    folder = MODELS.with_name("format-1") / "frugal/shapes"
+    found = balearn.predict(folder, model=load("network"))
+    assert (
+        found.drift is None and found.table.novelty.isna().all() and found.table.review.isna().all()
+    )
+    assert "holds no sample" in " ".join(found.notes)
+    with pytest.raises(balearn.InputError, match="Save it again"):
+        balearn.suggest(folder, model=load("network"))
+
+
 def test_it_takes_the_same_trunk_from_elsewhere(snapshot):
     for name, trunk in {"gp-folder": "some/model", "gp-hub": VIT}.items():
         found = load(name, trunk=trunk).predict_proba(X[name])

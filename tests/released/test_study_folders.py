@@ -17,7 +17,7 @@ from studies import BALEARN, call, results, run_here
 from balearn.cli.main import main
 from balearn.settings.reading import merge
 
-FORMAT_1 = Path(__file__).with_name("format-1")
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{number}") for number in (1, 2))
 # Each folder's cells: how many had finished, and how many were killed between two rounds.
 CELLS = {
     "thesis": (2, 0),  # mcdo on a built-in dataset, with a search
@@ -121,3 +121,23 @@ def test_the_command_keeps_a_finished_study_that_has_lost_its_checkpoints(tmp_pa
         stored = pd.read_parquet(FORMAT_1 / f"thesis/{table}.parquet")
         found = pd.read_parquet(out / f"{table}.parquet")[list(stored)]
         pd.testing.assert_frame_equal(found, stored, check_exact=True)
+
+
+def test_a_folder_of_format_2_keeps_its_split_and_goes_on(tmp_path):
+    out = shutil.copytree(FORMAT_2, tmp_path / "out")
+    shutil.copytree(FORMAT_1 / "frugal/shapes", tmp_path / "shapes")
+    run_here(out, settings_of("frugal"))
+    for table in ("results", "acquired"):
+        stored = pd.read_parquet(FORMAT_2 / f"{table}.parquet")
+        found = pd.read_parquet(out / f"{table}.parquet")
+        pd.testing.assert_frame_equal(found[list(stored)][: len(stored)], stored, check_exact=True)
+    assert results(out).n_train.tolist() == [6, 8, 10] and not (out / "earlier-results").exists()
+
+
+def test_results_on_data_that_now_reads_differently_are_kept_aside(tmp_path):
+    out = shutil.copytree(FORMAT_2, tmp_path / "out")
+    shutil.copytree(FORMAT_1 / "frugal/shapes", tmp_path / "shapes")
+    (tmp_path / "shapes/plain/23.png").unlink()
+    run_here(out, settings_of("frugal"), {"loop.budget": 6})
+    kept = out / "earlier-results/results.parquet"
+    assert kept.read_bytes() == (FORMAT_2 / "results.parquet").read_bytes()

@@ -31,10 +31,11 @@ class Row(NamedTuple):
 def draw_order(files: Mapping[str, int], draw: Draw) -> list[Row]:
     """`files` says how many there are of each content."""
 
+    start = f"{draw} "
+
     def key(row: Row) -> bytes:
-        return hashlib.sha256(
-            f"{draw} {row.content}{f' {row.copy}' * bool(row.copy)}".encode()
-        ).digest()
+        text = start + (f"{row.content} {row.copy}" if row.copy else row.content)
+        return hashlib.sha256(text.encode()).digest()
 
     return sorted((Row(c, copy) for c, count in files.items() for copy in range(count)), key=key)
 

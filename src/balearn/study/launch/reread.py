@@ -1,4 +1,4 @@
-"""Keeping the results of a study from balearn 0.1.0 whose data is now read differently."""
+"""Keeping the results of a study from an earlier release whose data is now read differently."""
 
 import shutil
 from collections.abc import Iterator
@@ -20,7 +20,8 @@ def keep_earlier_results(folder: StudyFolder, plan: Plan) -> Iterator[str]:
         old["name"]
         for old in _released_datasets(folder)
         if (contents := now.get(old["name"]))
-        and digest([contents, old["shape"]]) != old["fingerprint"]
+        and contents != old.get("contents")
+        and digest([contents, old["shape"]]) != old["fingerprint"]  # all that 0.1.0 recorded
     ]
     if not changed:
         return
@@ -34,7 +35,7 @@ def keep_earlier_results(folder: StudyFolder, plan: Plan) -> Iterator[str]:
     kept = f", and its result files are copied to {aside}" * aside.exists()
     for name in changed:
         yield (
-            f"{name} is not the data that balearn 0.1.0 trained on here: it is now read "
+            f"{name} is not the data that an earlier balearn trained on here: it is now read "
             "differently, or its files have changed. Its cells are trained anew. The earlier ones "
             f"stay in work/{kept}"
         )
@@ -45,4 +46,4 @@ def _released_datasets(folder: StudyFolder) -> list[dict[str, Any]]:
         datasets = read_json(folder.plan_file)["description"]["datasets"]
     except (OSError, DamagedFileError, KeyError):
         return []
-    return [dataset for dataset in datasets if "contents" not in dataset]
+    return [dataset for dataset in datasets if "near_copies" not in dataset]
