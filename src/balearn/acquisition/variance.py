@@ -6,9 +6,9 @@ from torch import Tensor
 
 from balearn.acquisition.distances import polar
 from balearn.acquisition.ranking import subsample
+from balearn.kernels.covariance import NOISE, kernel, noisy_prior
 from balearn.kernels.products import linear
 
-NOISE = 0.1  # as in the model `gp`, whose own covariance this therefore is
 SURE_IMAGES_COUNT = 0.3  # of the mean doubt, since a model can be sure and wrong
 _MOST_LABELLED = 2000
 MOST_GREEDY = 500  # picks of a batch, since their cost grows as their cube
@@ -53,20 +53,14 @@ def _targets(weights: Tensor, count: int, rng: Generator) -> tuple[Tensor, Tenso
     return drawn[:-1], weights[drawn[:-1]].clamp_min(priorities[-1])
 
 
-def _kernel(points: Tensor, others: Tensor) -> Tensor:
-    return linear(points, others).sub_(1).exp_()
-
-
 def _greedy(k: int, points: Tensor, labelled: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """The covariance is the kernel less `explained @ explained.T`. A pick adds a column to that."""
-    prior = _kernel(labelled, labelled).double()
-    prior.diagonal().add_(NOISE)
-    factor = torch.linalg.cholesky(prior).to(points)
-    known = torch.linalg.solve_triangular(factor, _kernel(labelled, points), upper=False)
+    factor = torch.linalg.cholesky(noisy_prior(labelled)).to(points)
+    known = torch.linalg.solve_triangular(factor, kernel(labelled, points), upper=False)
     explained = torch.cat([known.T, points.new_zeros(len(points), k)], dim=1)
     roots = weights.sqrt()
     # Between every image and the targets, scaled so that a row's squared length is its sum.
-    between = _kernel(points, points[targets]).sub_(linear(explained, explained[targets]))
+    between = kernel(points, points[targets]).sub_(linear(explained, explained[targets]))
     between *= roots
     sums = torch.linalg.vector_norm(between, dim=1).double().square_()
     variances = points.square().sum(dim=1).sub_(1).exp_() - explained.square().sum(dim=1)
@@ -75,7 +69,7 @@ def _greedy(k: int, points: Tensor, labelled: Tensor, targets: Tensor, weights: 
         gains = sums / (variances + NOISE)
         gains[chosen] = -torch.inf
         chosen.append(best := int(gains.argmax()))
-        column = _kernel(points, points[best, None])[:, 0] - explained @ explained[best]
+        column = kernel(points, points[best, None])[:, 0] - explained @ explained[best]
         column /= (variances[best] + NOISE).sqrt()
         # Each row would lose column × `lost`. Only its squared length is needed, so it stays as is.
         lost = column[targets] * roots

@@ -7,18 +7,13 @@ import torch
 from torch import Generator, Tensor
 from torch.nn import functional
 
+from balearn.kernels.covariance import NOISE, kernel, noisy_prior
 from balearn.kernels.products import linear
 
-NOISE = 0.1  # a variance, where the prior's is 1
 _SHARPNESSES = (1.0, 4.0, 16.0, 64.0)
 _WORTH_SHARPENING = 0.85  # of the last kernel's leave-one-out error; less may be chance
 _SHARPNESS_FROM = 1000  # labels
 _WAVES = 2048
-
-
-def kernel(points: Tensor, others: Tensor, sharpness: float) -> Tensor:
-    """Between points of length 1, this is exp(-sharpness × distance² / 2)."""
-    return linear(points, others).sub_(1).mul_(sharpness).exp_()
 
 
 def centred_one_hot(labels: Tensor, classes: int) -> Tensor:
@@ -27,9 +22,7 @@ def centred_one_hot(labels: Tensor, classes: int) -> Tensor:
 
 def precision_of(points: Tensor, sharpness: float) -> Tensor:
     """The inverse of the labels' prior covariance, in float64."""
-    prior = kernel(points, points, sharpness).double()
-    prior.diagonal().add_(NOISE)
-    return torch.cholesky_inverse(torch.linalg.cholesky(prior))
+    return torch.cholesky_inverse(torch.linalg.cholesky(noisy_prior(points, sharpness)))
 
 
 def choose_sharpness(points: Tensor, targets: Tensor) -> float:
