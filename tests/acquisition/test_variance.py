@@ -58,3 +58,12 @@ def test_a_huge_batch_is_greedy_at_first_and_then_leans_to_doubt(make_probs, mon
     assert len(set(many)) == 200 and (many[:5] == few).all()
     doubts = balearn.score("margin", probs)
     assert doubts[many].mean() > 1.1 * doubts.mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_of_too_many_labels_those_near_the_pool_still_count(seed, monkeypatch):
+    monkeypatch.setattr(variance, "_MOST_LABELLED", 10)
+    group = np.repeat(np.arange(4), [30, 30, 30, 10])  # only the last has no label
+    labelled = np.eye(5)[np.random.default_rng(seed).permutation([0, 1, 2] * 3 + [4] * 500)]
+    even = np.full((len(group), 1, 2), 0.5)
+    assert group[balearn.select("variance_reduction", 1, even, np.eye(5)[group], labelled)] == 3

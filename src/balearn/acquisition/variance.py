@@ -10,7 +10,8 @@ from balearn.kernels.covariance import NOISE, kernel, noisy_prior
 from balearn.kernels.products import linear
 
 SURE_IMAGES_COUNT = 0.3  # of the mean doubt, since a model can be sure and wrong
-_MOST_LABELLED = 2000
+_MOST_LABELLED = 2000  # that condition the covariance, since their cost grows as their cube
+_BLOCK = 128  # targets
 MOST_GREEDY = 500  # picks of a batch, since their cost grows as their cube
 
 
@@ -29,10 +30,10 @@ def variance_reduction(
     weights = doubts + SURE_IMAGES_COUNT * doubts.mean() if doubts.any() else doubts + 1
     greedy = min(k, MOST_GREEDY)
     kept = subsample(len(features), max(sample, greedy), rng).to(features.device)
-    known = subsample(len(labelled_features), _MOST_LABELLED, rng).to(features.device)
-    points, labelled = polar(features[kept])[0], polar(labelled_features[known])[0]
-    targets = _targets(weights[kept], max(summed_over, 4 * greedy), rng)
-    chosen = kept[_greedy(greedy, points, labelled, *targets)]
+    points = polar(features[kept])[0]
+    targets, worth = _targets(weights[kept], max(summed_over, 4 * greedy), rng)
+    labelled = _most_telling(polar(labelled_features)[0], points[targets])
+    chosen = kept[_greedy(greedy, points, labelled, targets, worth)]
     # The rest are drawn at random, the doubtful ones more often.
     others = _priorities(weights, rng).index_fill_(0, chosen, -1).topk(k - greedy).indices
     return torch.cat([chosen, others])
@@ -51,6 +52,19 @@ def _targets(weights: Tensor, count: int, rng: Generator) -> tuple[Tensor, Tenso
         return torch.arange(len(weights), device=weights.device), weights
     priorities, drawn = _priorities(weights, rng).topk(count + 1)
     return drawn[:-1], weights[drawn[:-1]].clamp_min(priorities[-1])
+
+
+def _most_telling(labelled: Tensor, targets: Tensor) -> Tensor:
+    """Of too many labels, each target's nearest, and then those that come closest to being so."""
+    if len(labelled) <= _MOST_LABELLED:
+        return labelled
+    leads = torch.full_like(labelled[:, 0], -torch.inf)
+    for part in targets.split(_BLOCK):
+        cosines = linear(part, labelled)
+        best, nearest = cosines.max(dim=1)
+        leads = leads.maximum(cosines.sub_(best[:, None]).amax(dim=0))
+        leads[nearest] = 1  # ahead of its copies
+    return labelled[leads.topk(_MOST_LABELLED).indices]
 
 
 def _greedy(k: int, points: Tensor, labelled: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

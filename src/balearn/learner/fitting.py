@@ -82,7 +82,7 @@ def fit_posterior(task: TrainingTask, previous: Posterior | None = None) -> Post
 
 
 def _check_classes(posterior: Posterior, task: TrainingTask) -> None:
-    blocks = posterior.predictor(task.samples, 0).blocks(task.images, task.train.indices[:2])
+    blocks = posterior.predictor(task.samples, 0).mean_blocks(task.images, task.train.indices[:2])
     if (found := next(blocks).logits.shape[2]) != task.classes:
         raise InputError(
             f"{type(posterior).__name__}.logits gave {found} classes, and the task has "

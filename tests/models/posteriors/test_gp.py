@@ -3,7 +3,6 @@ import pytest
 from sklearn.datasets import load_digits, make_moons
 
 import balearn
-from balearn.models.posteriors.gp import posterior
 from balearn.settings.functions import FUNCTIONS
 from balearn.study.jobs import aggregate
 
@@ -78,13 +77,6 @@ def test_skipping_junk_stops_its_kind_being_asked_for(labels, tmp_path):
     learner.skip(range(500, 510)).save(tmp_path / "saved")
     assert (learner.query(20) < 500).all()
     assert (balearn.load(tmp_path / "saved", x).query(20) == learner.query(20)).all()
-
-
-def test_past_the_limit_of_the_regression_a_rare_class_keeps_its_labels(monkeypatch):
-    monkeypatch.setattr(posterior, "MOST_LABELS", 12)
-    x, y = clouds([300, 4])
-    learner = balearn.Learner(x, models={"name": "gp", "self_training": False})
-    assert (learner.teach(range(len(y)), y).predict()[y == 1] == 1).all()
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)

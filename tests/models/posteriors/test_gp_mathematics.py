@@ -1,12 +1,24 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
-from torch.nn.functional import normalize
+from torch.nn.functional import cross_entropy, normalize
 from torch.testing import assert_close
 
-from balearn.models.posteriors.gp import calibration, class_means, regression, sampling
+from balearn.kernels.covariance import NOISE, kernel
+from balearn.models.posteriors.gp import (
+    calibration,
+    class_means,
+    discriminant,
+    inducing,
+    neighbours,
+    regression,
+    sampling,
+    stacking,
+)
+from balearn.models.posteriors.gp.inducing import Evidence, InducingRegression
 from balearn.models.posteriors.gp.regression import Regression, centred_one_hot
 
 
@@ -21,25 +33,63 @@ def on_sphere(count, width=4):
 
 @pytest.fixture(params=[1.0, 4.0])
 def fitted(request):
-    return Regression(on_sphere(15), centred_one_hot(torch.arange(15) % 3, 3), request.param)
+    return Regression(on_sphere(15), request.param, centred_one_hot(torch.arange(15) % 3, 3))
 
 
 def test_mean_and_covariance_are_scikit_learns(fitted):
-    kernel, points = RBF(fitted.sharpness**-0.5), on_sphere(6)
-    peer = GaussianProcessRegressor(kernel, alpha=regression.NOISE, optimizer=None)
+    prior, points = RBF(fitted.sharpness**-0.5), on_sphere(6)
+    peer = GaussianProcessRegressor(prior, alpha=NOISE, optimizer=None)
     mean, covariance = peer.fit(fitted.points, fitted.targets).predict(points, return_cov=True)
-    np.testing.assert_allclose(fitted.mean(points), mean, atol=1e-4)
+    np.testing.assert_allclose(fitted.similarity(points).double() @ fitted.weights, mean, atol=1e-4)
     np.testing.assert_allclose(fitted.covariance(points, points), covariance[..., 0], atol=1e-4)
     np.testing.assert_allclose(fitted.variance(points), covariance[..., 0].diagonal(), atol=1e-4)
 
 
 def test_leaving_labels_out_equals_fitting_without_them(fitted):
-    without = Regression(fitted.points[4:], fitted.targets[4:], fitted.sharpness)
+    without = Regression(fitted.points[4:], fitted.sharpness, fitted.targets[4:])
     expected = torch.cat([torch.zeros(4, 3), without.weights])
     assert_close(fitted.weights_without(torch.arange(4)), expected, atol=1e-4, rtol=0)
 
 
-def test_drawn_functions_have_the_posteriors_covariance(fitted):
+def through(some, points, labels, sharpness):
+    evidence = Evidence.of(points, labels, 3, some, sharpness)
+    return InducingRegression(some, sharpness, evidence.gram), evidence.moments
+
+
+def test_with_every_label_as_an_inducing_point_the_regression_is_exact(fitted, monkeypatch):
+    monkeypatch.setattr(inducing, "JITTER", 0)
+    monkeypatch.setattr(inducing, "_ROUNDING", 0)
+    labels, points = fitted.targets.argmax(dim=1), on_sphere(6)
+    sparse, moments = through(fitted.points, fitted.points, labels, fitted.sharpness)
+    means = (
+        fitted.similarity(points).double() @ w for w in (sparse.weights(moments), fitted.weights)
+    )
+    assert_close(*means, atol=1e-3, rtol=0)
+    assert_close(*(r.covariance(points, points) for r in (sparse, fitted)), atol=1e-3, rtol=0)
+
+
+def test_inducing_points_give_the_posterior_under_nystroms_kernel(monkeypatch):
+    monkeypatch.setattr(inducing, "_BLOCK", 64)
+    monkeypatch.setattr(inducing, "_STRIP", 5)
+    some, taught, asked, labels = on_sphere(12), on_sphere(200), on_sphere(6), torch.arange(200) % 3
+    inverse = (kernel(some, some, 4).double() + inducing.JITTER * torch.eye(12)).inverse()
+    across, among = (
+        kernel(x, some, 4).double() @ inverse @ kernel(some, taught, 4).double()
+        for x in (asked, taught)
+    )
+    gain = across @ (among + NOISE * torch.eye(200)).inverse()
+    sparse, moments = through(some, taught, labels, 4)
+    mean = sparse.similarity(asked).double() @ sparse.weights(moments)
+    assert_close(mean, gain @ centred_one_hot(labels, 3), atol=1e-3, rtol=0)
+    covariance = kernel(asked, asked, 4) - (gain @ across.T).float()
+    assert_close(sparse.covariance(asked, asked), covariance, atol=1e-3, rtol=0)
+    assert_close(sparse.variance(asked), covariance.diagonal(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_drawn_functions_have_the_posteriors_covariance(fitted, is_exact):
+    if not is_exact:
+        fitted, _ = through(on_sphere(8), fitted.points, torch.arange(15) % 3, fitted.sharpness)
     points = on_sphere(5)
     drawn = fitted.draw(4000, torch.Generator().manual_seed(0))(points)
     expected = fitted.covariance(points, points)
@@ -101,6 +151,46 @@ def test_calibration_recovers_the_scale_and_the_model_that_made_the_labels():
 def test_labels_that_cover_the_pool_count_as_spread_and_huddled_ones_do_not():
     pool = normalize(torch.eye(12).repeat(50, 1) + 0.05 * torch.randn(600, 12))
     targets = centred_one_hot(torch.arange(12) % 2, 2)
-    one_of_each, all_alike = (Regression(x, targets, 1.0) for x in (pool[:12], pool[:144:12]))
+    one_of_each, all_alike = (Regression(x, 1.0, targets) for x in (pool[:12], pool[:144:12]))
     assert calibration.spread(one_of_each, pool) > 1.2
     assert calibration.spread(all_alike, pool) == 1
+
+
+def test_the_discriminant_is_scikit_learns_with_no_prior():
+    points, labels, used = on_sphere(90), torch.arange(90) % 5 % 3, torch.arange(20, 90)
+    peer = LinearDiscriminantAnalysis("lsqr", shrinkage=discriminant.SHRINKAGE)
+    expected = peer.fit(points[used], labels[used]).decision_function(points) - np.log(peer.priors_)
+    found = discriminant.Discriminant.fit(class_means.Pool(points), labels, 3, used)(points)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_neighbours_are_those_of_brute_force_and_never_held_out(monkeypatch):
+    monkeypatch.setattr(neighbours, "_BLOCK_VALUES", 1)
+    rows, asked, held = torch.randn(300, 5), torch.randn(200, 5), torch.arange(40)
+    found = neighbours.Neighbours(rows, torch.arange(300)).nearest(asked, neighbours.METRICS, held)
+    cosines, distances = normalize(asked) @ normalize(rows).T, torch.cdist(asked, rows)
+    for nearest, closeness in zip(found, (cosines, -distances.square() / 2), strict=True):
+        expected = closeness[:, 40:].topk(neighbours.NEIGHBOURS).values
+        assert_close(nearest.closeness, expected, atol=1e-4, rtol=0)
+        assert_close(closeness.gather(1, nearest.labels), expected, atol=1e-4, rtol=0)
+
+
+def test_votes_are_shares_that_decay_from_the_nearest_label():
+    nearest = neighbours.Nearest(torch.tensor([[5.0, 4.0, 1.0]]), torch.tensor([[1, 0, 1]]))
+    shares = nearest.votes(3, torch.tensor([5.0, 1.0]))[0, : len(neighbours.DECAYS)]
+    weights = torch.outer(torch.tensor(neighbours.DECAYS), torch.tensor([0, -0.25, -1])).exp()
+    assert_close(shares[:, 0], weights[:, 1] / weights.sum(dim=1))
+    assert_close(shares[:, 1], 1 - shares[:, 0])
+
+
+@pytest.mark.parametrize("positive", [0, 2])
+def test_stacking_finds_the_likeliest_weights_that_are_allowed(positive, monkeypatch):
+    monkeypatch.setattr(stacking, "DEVIATION", 1e3)
+    scores, true = torch.randn(4000, 3, 4), torch.tensor([2.0, -1.0, -0.5])
+    labels = torch.multinomial((true @ scores).softmax(dim=1), 1)[:, 0]
+    found = stacking.stack(scores, labels, positive).weights.requires_grad_()
+    cross_entropy(found @ scores, labels).backward()
+    if positive:
+        assert found[1] == 0 < found.grad[1] and found.grad[[0, 2]].abs().max() < 2e-3
+    else:
+        assert_close(found, true, atol=0.12, rtol=0)

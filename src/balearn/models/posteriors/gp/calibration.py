@@ -23,11 +23,11 @@ class Calibration(NamedTuple):
     scale: float  # from scores to logits: the inverse of a temperature
 
 
-def folds(labels: Tensor) -> list[Tensor]:
+def folds(labels: Tensor, count: int = FOLDS) -> list[Tensor]:
     """Dealt out class by class, so that a fold holds as few of each class as it can."""
     shuffled = torch.randperm(len(labels)).to(labels.device)
     order = shuffled[labels[shuffled].argsort(stable=True)]
-    return [order[fold::FOLDS] for fold in range(min(FOLDS, len(labels)))]
+    return [order[fold::count] for fold in range(min(count, len(labels)))]
 
 
 def spread(regression: Regression, pool: Tensor) -> float:
@@ -43,7 +43,7 @@ def spread(regression: Regression, pool: Tensor) -> float:
 
     def reliance(points: Tensor) -> float:
         """The variance that the targets would gain by the loss of a label, summed over labels."""
-        model = Regression(points, regression.targets, regression.sharpness)
+        model = Regression(points, regression.sharpness, regression.targets)
         weights = model.similarity(targets).double() @ model.precision
         return float((weights.square() / model.precision.diagonal()).sum())
 

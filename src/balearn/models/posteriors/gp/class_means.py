@@ -29,7 +29,7 @@ class ClassMeans(NamedTuple):
 
 
 class Pool:
-    """Unlabelled points. Their second moment is summed once, for all the fits of a round."""
+    """Points whose second moment is summed once, for all the fits of a round."""
 
     def __init__(self, points: Tensor) -> None:
         self.points, self.columns = points, points.T.contiguous()
@@ -48,20 +48,23 @@ def _second_moment(points: Tensor) -> Tensor:
     return linear(columns, columns)
 
 
-def self_train(points: Tensor, labels: Tensor, pool: Pool, scores: Tensor) -> ClassMeans:
-    """`scores` are a first model's for the pool: [pool, classes]."""
+def self_train(
+    points: Tensor, labels: Tensor, pool: Pool, scores: Tensor, heaviest_guess: float = math.inf
+) -> ClassMeans:
+    """`scores` are a first model's for the pool: [pool, classes]. A label weighs 1."""
     classes = scores.shape[1]
     is_known = labels.bincount(minlength=classes) > 0
     share = 1 - math.exp(-len(labels) / int(is_known.sum()) / _LABELS_TO_TRUST)
     members, moment = functional.one_hot(labels, classes).T.to(points), _second_moment(points)
+    sizes, sums = members.sum(dim=1), members @ points
     for _ in range(_ROUNDS):
         kept, guesses = surest(scores.masked_fill(~is_known, -1e9), share)
-        weight = _GUESSES_WEIGH * len(labels) / max(len(kept), 1)
+        weight = min(_GUESSES_WEIGH * len(labels) / max(len(kept), 1), heaviest_guess)
         guessed = points.new_zeros(classes, len(pool.points))
         guessed[guesses, kept] = weight
         factor, directions = _fit(
-            members.sum(dim=1) + guessed.sum(dim=1),
-            members @ points + linear(guessed, pool.columns),
+            sizes + guessed.sum(dim=1),
+            sums + linear(guessed, pool.columns),
             moment + weight * pool.second_moment(kept),
         )
         # The same guesses as the cosines would give, without whitening the whole pool.
@@ -72,15 +75,22 @@ def self_train(points: Tensor, labels: Tensor, pool: Pool, scores: Tensor) -> Cl
     return ClassMeans(whitening.contiguous(), directions)
 
 
-def _fit(sizes: Tensor, sums: Tensor, moment: Tensor) -> tuple[Tensor, Tensor]:
-    """The Cholesky factor of the spread within classes, and their directions once whitened."""
+def within_classes(
+    sizes: Tensor, sums: Tensor, moment: Tensor, shrinkage: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The classes' means, the Cholesky factor of the scatter about them, and its unit."""
     means = sums / sizes.clamp_min(1e-12)[:, None]
     scatter = moment - means.T @ sums
     # Where each class is all copies, what is left of that difference is rounding.
     typical = scatter.diagonal().mean().clamp_min(1e-3 * moment.diagonal().mean())
-    scatter *= (1 - _SHRINKAGE) / typical
-    scatter.diagonal().add_(_SHRINKAGE)
-    factor = torch.linalg.cholesky(scatter)
+    scatter *= (1 - shrinkage) / typical
+    scatter.diagonal().add_(shrinkage)
+    return means, torch.linalg.cholesky(scatter), typical
+
+
+def _fit(sizes: Tensor, sums: Tensor, moment: Tensor) -> tuple[Tensor, Tensor]:
+    """The Cholesky factor of the spread within classes, and their directions once whitened."""
+    means, factor, _ = within_classes(sizes, sums, moment, _SHRINKAGE)
     directions = functional.normalize(torch.linalg.solve_triangular(factor, means.T, upper=False).T)
     # Centred over the classes that have a label, so that the others score an average 0.
     is_known = sizes[:, None] > 0

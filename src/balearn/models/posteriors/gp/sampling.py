@@ -1,6 +1,6 @@
 """Samples around the calibrated prediction, for the functions that need them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,8 @@ from torch import Generator, Tensor
 
 from balearn.models.inputs import Images
 from balearn.models.posteriors.gp.embedding import Embedding
-from balearn.models.posteriors.gp.regression import Draws, Regression
+from balearn.models.posteriors.gp.learning import Fitted
+from balearn.models.posteriors.gp.process import Draws
 from balearn.models.prediction import Block, Predictor, Sampling, no_logits
 
 PRIOR_DEVIATION = 3.0  # of a logit
@@ -20,45 +21,56 @@ _TOLERANCE, _ITERATIONS = 1e-5, 200
 @dataclass(frozen=True)
 class GaussianProcessPredictor(Predictor):
     embedding: Embedding
-    regression: Regression
-    mean_logits: Callable[[Tensor], Tensor]
+    fitted: Fitted
     samples: int
     seed: int
 
     def blocks(
         self, images: Images, indices: Tensor, sampling: Sampling = "exact", hidden: bool = False
     ) -> Iterator[Block]:
-        size = _BLOCK if sampling == "none" else _BLOCK_VALUES // self._noise.numel()
-        for part in indices.split(min(max(size, 1), _BLOCK)):
-            points = self.embedding(images.take(part))
-            logits = no_logits(part) if sampling == "none" else self.logits(points, sampling)
-            yield Block(logits, points if hidden else None)
+        if sampling == "none":
+            for part in indices.split(_BLOCK):
+                yield Block(no_logits(part), self.embedding(images.take(part)) if hidden else None)
+            return
+        size = min(max(_BLOCK_VALUES // self._noise.numel(), 1), _BLOCK)
+        # A search of the labels reads them all, so it is made for many blocks at once.
+        for searched in indices.split(_BLOCK if self.fitted.vote else size):
+            points, means = self._means(images.take(searched))
+            for part, mean in zip(points.split(size), means.split(size), strict=True):
+                yield Block(self._around(part, mean, sampling), part if hidden else None)
 
     def mean_blocks(self, images: Images, indices: Tensor, hidden: bool = False) -> Iterator[Block]:
         for part in indices.split(_BLOCK):
-            points = self.embedding(images.take(part))
-            yield Block(self.mean_logits(points)[:, None], points if hidden else None)
+            points, means = self._means(images.take(part))
+            yield Block(means[:, None], points if hidden else None)
 
-    def logits(self, points: Tensor, sampling: Sampling) -> Tensor:
+    def logits(self, inputs: Tensor) -> Tensor:
+        return self._around(*self._means(inputs), "joint")
+
+    def _means(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        points = self.embedding(inputs)
+        return points, self.fitted.logits(self.embedding, inputs, points)
+
+    def _around(self, points: Tensor, means: Tensor, sampling: Sampling) -> Tensor:
         if sampling == "joint":
             noise = self._draws(points).view(-1, *self._noise.shape)
         else:
-            noise = self.regression.variance(points).sqrt()[:, None, None] * self._noise
-        return around(self.mean_logits(points), PRIOR_DEVIATION * noise)
+            noise = self.fitted.regression.variance(points).sqrt()[:, None, None] * self._noise
+        return around(means, PRIOR_DEVIATION * noise)
 
     @cached_property
     def _noise(self) -> Tensor:
         """[samples, classes]"""
-        targets = self.regression.targets
-        shape = self.samples, targets.shape[1]
-        return torch.randn(shape, generator=self._generator(), device=targets.device)
+        weights = self.fitted.weights
+        shape = self.samples, weights.shape[1]
+        return torch.randn(shape, generator=self._generator(), device=weights.device)
 
     @cached_property
     def _draws(self) -> Draws:
-        return self.regression.draw(self._noise.numel(), self._generator())
+        return self.fitted.regression.draw(self._noise.numel(), self._generator())
 
     def _generator(self) -> Generator:
-        return Generator(self.regression.points.device).manual_seed(self.seed)
+        return Generator(self.fitted.weights.device).manual_seed(self.seed)
 
 
 def around(logits: Tensor, noise: Tensor) -> Tensor:
