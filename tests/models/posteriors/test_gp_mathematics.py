@@ -19,6 +19,7 @@ from balearn.models.posteriors.gp import (
     stacking,
 )
 from balearn.models.posteriors.gp.inducing import Evidence, InducingRegression
+from balearn.models.posteriors.gp.moments import Moments
 from balearn.models.posteriors.gp.regression import Regression, centred_one_hot
 
 
@@ -53,16 +54,16 @@ def test_leaving_labels_out_equals_fitting_without_them(fitted):
 
 def through(some, points, labels, sharpness):
     evidence = Evidence.of(points, labels, 3, some, sharpness)
-    return InducingRegression(some, sharpness, evidence.gram), evidence.moments
+    return InducingRegression(some, sharpness, evidence.gram), evidence.targets
 
 
 def test_with_every_label_as_an_inducing_point_the_regression_is_exact(fitted, monkeypatch):
     monkeypatch.setattr(inducing, "JITTER", 0)
     monkeypatch.setattr(inducing, "_ROUNDING", 0)
     labels, points = fitted.targets.argmax(dim=1), on_sphere(6)
-    sparse, moments = through(fitted.points, fitted.points, labels, fitted.sharpness)
+    sparse, targets = through(fitted.points, fitted.points, labels, fitted.sharpness)
     means = (
-        fitted.similarity(points).double() @ w for w in (sparse.weights(moments), fitted.weights)
+        fitted.similarity(points).double() @ w for w in (sparse.weights(targets), fitted.weights)
     )
     assert_close(*means, atol=1e-3, rtol=0)
     assert_close(*(r.covariance(points, points) for r in (sparse, fitted)), atol=1e-3, rtol=0)
@@ -78,8 +79,8 @@ def test_inducing_points_give_the_posterior_under_nystroms_kernel(monkeypatch):
         for x in (asked, taught)
     )
     gain = across @ (among + NOISE * torch.eye(200)).inverse()
-    sparse, moments = through(some, taught, labels, 4)
-    mean = sparse.similarity(asked).double() @ sparse.weights(moments)
+    sparse, targets = through(some, taught, labels, 4)
+    mean = sparse.similarity(asked).double() @ sparse.weights(targets)
     assert_close(mean, gain @ centred_one_hot(labels, 3), atol=1e-3, rtol=0)
     covariance = kernel(asked, asked, 4) - (gain @ across.T).float()
     assert_close(sparse.covariance(asked, asked), covariance, atol=1e-3, rtol=0)
@@ -130,7 +131,7 @@ def test_class_means_are_a_weighted_discriminant_analysis(labels, monkeypatch):
 
     cosines = unit(pool.numpy()) @ metric @ unit(means).T
     expected = np.pad(cosines - cosines.mean(axis=1, keepdims=True), [(0, 0), (0, 1)])
-    found = class_means.self_train(points, y, class_means.Pool(pool), scores)(pool)
+    found = class_means.self_train(Moments.of(points, y, 4), class_means.Pool(pool), scores)(pool)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
@@ -160,7 +161,8 @@ def test_the_discriminant_is_scikit_learns_with_no_prior():
     points, labels, used = on_sphere(90), torch.arange(90) % 5 % 3, torch.arange(20, 90)
     peer = LinearDiscriminantAnalysis("lsqr", shrinkage=discriminant.SHRINKAGE)
     expected = peer.fit(points[used], labels[used]).decision_function(points) - np.log(peer.priors_)
-    found = discriminant.Discriminant.fit(class_means.Pool(points), labels, 3, used)(points)
+    taught = Moments.of(points, labels, 3).minus(Moments.of(points[:20], labels[:20], 3))
+    found = discriminant.Discriminant.fit(taught)(points)
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from balearn.kernels.products import linear
+from balearn.models.posteriors.gp.moments import Moments, second_moment
 
 _ROUNDS = 2
 _GUESSES_WEIGH = 3.0  # times the labels, in all
@@ -29,44 +30,34 @@ class ClassMeans(NamedTuple):
 
 
 class Pool:
-    """Points whose second moment is summed once, for all the fits of a round."""
+    """Unlabelled points. Their second moment is summed once, for all the fits of a round."""
 
     def __init__(self, points: Tensor) -> None:
         self.points, self.columns = points, points.T.contiguous()
-        self._whole = _second_moment(points)
+        self._whole = second_moment(points)
 
     def second_moment(self, rows: Tensor) -> Tensor:
         if 2 * len(rows) <= len(self.points):
-            return _second_moment(self.points[rows])
+            return second_moment(self.points[rows])
         is_left = rows.new_ones(len(self.points), dtype=torch.bool).index_fill_(0, rows, False)
-        return self._whole - _second_moment(self.points[is_left])
-
-
-def _second_moment(points: Tensor) -> Tensor:
-    # Padded, since oneDNN compiles and keeps a kernel for every shape that it meets.
-    columns = functional.pad(points.T, (0, -len(points) % 64)).contiguous()
-    return linear(columns, columns)
+        return self._whole - second_moment(self.points[is_left])
 
 
 def self_train(
-    points: Tensor, labels: Tensor, pool: Pool, scores: Tensor, heaviest_guess: float = math.inf
+    taught: Moments, pool: Pool, scores: Tensor, heaviest_guess: float = math.inf
 ) -> ClassMeans:
     """`scores` are a first model's for the pool: [pool, classes]. A label weighs 1."""
-    classes = scores.shape[1]
-    is_known = labels.bincount(minlength=classes) > 0
-    share = 1 - math.exp(-len(labels) / int(is_known.sum()) / _LABELS_TO_TRUST)
-    members, moment = functional.one_hot(labels, classes).T.to(points), _second_moment(points)
-    sizes, sums = members.sum(dim=1), members @ points
+    labels, is_known = int(taught.sizes.sum()), taught.sizes > 0
+    share = 1 - math.exp(-labels / int(is_known.sum()) / _LABELS_TO_TRUST)
     for _ in range(_ROUNDS):
         kept, guesses = surest(scores.masked_fill(~is_known, -1e9), share)
-        weight = min(_GUESSES_WEIGH * len(labels) / max(len(kept), 1), heaviest_guess)
-        guessed = points.new_zeros(classes, len(pool.points))
-        guessed[guesses, kept] = weight
-        factor, directions = _fit(
-            sizes + guessed.sum(dim=1),
-            sums + linear(guessed, pool.columns),
-            moment + weight * pool.second_moment(kept),
+        weight = min(_GUESSES_WEIGH * labels / max(len(kept), 1), heaviest_guess)
+        members = scores.new_zeros(len(is_known), len(pool.points))
+        members[guesses, kept] = weight
+        guessed = Moments(
+            members.sum(dim=1), linear(members, pool.columns), weight * pool.second_moment(kept)
         )
+        factor, directions = _fit(taught.plus(guessed))
         # The same guesses as the cosines would give, without whitening the whole pool.
         unwhitened = torch.linalg.solve_triangular(factor, directions, upper=False, left=False)
         scores = linear(pool.points, unwhitened)
@@ -75,25 +66,12 @@ def self_train(
     return ClassMeans(whitening.contiguous(), directions)
 
 
-def within_classes(
-    sizes: Tensor, sums: Tensor, moment: Tensor, shrinkage: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The classes' means, the Cholesky factor of the scatter about them, and its unit."""
-    means = sums / sizes.clamp_min(1e-12)[:, None]
-    scatter = moment - means.T @ sums
-    # Where each class is all copies, what is left of that difference is rounding.
-    typical = scatter.diagonal().mean().clamp_min(1e-3 * moment.diagonal().mean())
-    scatter *= (1 - shrinkage) / typical
-    scatter.diagonal().add_(shrinkage)
-    return means, torch.linalg.cholesky(scatter), typical
-
-
-def _fit(sizes: Tensor, sums: Tensor, moment: Tensor) -> tuple[Tensor, Tensor]:
+def _fit(moments: Moments) -> tuple[Tensor, Tensor]:
     """The Cholesky factor of the spread within classes, and their directions once whitened."""
-    means, factor, _ = within_classes(sizes, sums, moment, _SHRINKAGE)
+    means, factor, _ = moments.within_classes(_SHRINKAGE)
     directions = functional.normalize(torch.linalg.solve_triangular(factor, means.T, upper=False).T)
     # Centred over the classes that have a label, so that the others score an average 0.
-    is_known = sizes[:, None] > 0
+    is_known = moments.sizes[:, None] > 0
     return factor, (directions - directions.sum(dim=0) / is_known.sum()) * is_known
 
 

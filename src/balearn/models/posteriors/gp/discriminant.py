@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from balearn.kernels.products import linear
-from balearn.models.posteriors.gp.class_means import Pool, within_classes
+from balearn.models.posteriors.gp.moments import Moments
 
 SHRINKAGE = 0.05
 
@@ -22,16 +22,12 @@ class Discriminant(NamedTuple):
     bias: Tensor  # [classes]
 
     @classmethod
-    def fit(cls, taught: Pool, labels: Tensor, classes: int, used: Tensor) -> "Discriminant":
-        """From the rows `used` of the labelled points."""
-        sizes = labels[used].bincount(minlength=classes).to(taught.points)
-        sums = taught.points.new_zeros(classes, taught.points.shape[1])
-        sums.index_add_(0, labels[used], taught.points[used])
-        means, factor, typical = within_classes(sizes, sums, taught.second_moment(used), SHRINKAGE)
-        slopes = torch.cholesky_solve(means.T, factor).T * (len(used) / typical)
+    def fit(cls, taught: Moments) -> "Discriminant":
+        means, factor, unit = taught.within_classes(SHRINKAGE)
+        slopes = torch.cholesky_solve(means.T, factor).T * (taught.sizes.sum() / unit)
         bias = -(slopes * means).sum(dim=1) / 2
         # A class with no label has no mean, and would otherwise claim the centre.
-        return cls(slopes.contiguous(), torch.where(sizes > 0, bias, bias.min()))
+        return cls(slopes.contiguous(), torch.where(taught.sizes > 0, bias, bias.min()))
 
     def __call__(self, points: Tensor) -> Tensor:
         return linear(points, self.slopes, self.bias)

@@ -15,12 +15,13 @@ def fit_few(lesson: Lesson) -> Fitted:
     targets = centred_one_hot(labels, lesson.classes)
     regression = Regression(points, choose_sharpness(points, targets), targets)
     scorers = Scorers(lesson, regression, heaviest_guess=math.inf)
-    weights, means = scorers(regression.weights)
+    weights, means = scorers(regression.weights, lesson.moments())
     if len(labels.unique()) == len(labels):  # a label that is left out takes its class along
         return scorers.unvalidated(weights, means)
     own, from_pool = points.new_zeros(2, *targets.shape)
     for held in folds(labels):
-        fold_weights, fold_means = scorers(regression.weights_without(held), held)
+        used = torch.ones_like(labels, dtype=torch.bool).index_fill_(0, held, False)
+        fold_weights, fold_means = scorers(regression.weights_without(held), lesson.moments(used))
         own[held] = regression.similarity(points[held]) @ fold_weights
         from_pool[held] = fold_means(points[held]) if fold_means else 0
     how_spread = spread(regression, lesson.pool)

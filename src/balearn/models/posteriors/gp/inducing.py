@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
     """All that the regression needs of some labels. K is their similarity to inducing points."""
 
     gram: Tensor  # KᵀK
-    moments: Tensor  # Kᵀ times the centred one-hot labels
+    targets: Tensor  # Kᵀ times the centred one-hot labels
 
     @classmethod
     def of(
@@ -74,9 +74,9 @@ def _add_upper_products(gram: Tensor, rows: Tensor) -> None:
 class InducingRegression(Process):
     gram: Tensor  # of the labels' `Evidence`
 
-    def weights(self, moments: Tensor) -> Tensor:
-        """[inducing points, classes]: the mean is `similarity` times these."""
-        return torch.cholesky_solve(moments / NOISE, self._factor).contiguous()
+    def weights(self, targets: Tensor) -> Tensor:
+        """[inducing points, classes], from the `Evidence`. The mean is `similarity` times these."""
+        return torch.cholesky_solve(targets / NOISE, self._factor).contiguous()
 
     @cached_property
     def precision(self) -> Tensor:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from balearn.models.posteriors.gp.calibration import modest_scale
 from balearn.models.posteriors.gp.class_means import ClassMeans, Pool, self_train
 from balearn.models.posteriors.gp.discriminant import Discriminant
 from balearn.models.posteriors.gp.embedding import Embedding
+from balearn.models.posteriors.gp.moments import Moments
 from balearn.models.posteriors.gp.neighbours import Vote, coordinates
 from balearn.models.posteriors.gp.process import Process
 
@@ -30,8 +30,10 @@ class Fitted(NamedTuple):
         if self.means and self.pool_share == 1 and not self.vote:
             return self.means(points)
         logits = self.regression.similarity(points) @ self.weights
-        for scorer in filter(None, (self.means, self.discriminant)):
-            logits = logits + scorer(points)
+        if self.means:
+            logits = logits + self.means(points)
+        if self.discriminant:
+            logits = logits + self.discriminant(points)
         if self.vote:
             logits = logits + self.vote(coordinates(embedding, inputs), self.weights.shape[1])
         return logits
@@ -45,34 +47,27 @@ class Lesson:
     pool: Tensor  # a sample of the unlabelled points
     self_training: bool
 
-    def all_but(self, held: Tensor) -> Tensor:
-        return torch.ones_like(self.labels).index_fill_(0, held, 0).nonzero()[:, 0]
+    def moments(self, rows: Tensor | slice = slice(None)) -> Moments:
+        return Moments.of(self.points[rows], self.labels[rows], self.classes)
 
 
 class Scorers:
     """Makes the regression's scorer and the class means, from all labels or from a fold."""
 
     def __init__(self, lesson: Lesson, regression: Process, heaviest_guess: float) -> None:
-        self.lesson, self.regression, self.heaviest_guess = lesson, regression, heaviest_guess
+        self.regression, self.heaviest_guess = regression, heaviest_guess
         reference = lesson.pool if len(lesson.pool) else lesson.points[:_STAND_INS]
         self.similarity, self.some = regression.similarity(reference), reference[:_SCALED_ON]
         has_means = lesson.self_training and len(lesson.labels.unique()) > 1
         self.pool = Pool(lesson.pool) if has_means else None
 
-    def __call__(
-        self, weights: Tensor, held: Tensor | None = None
-    ) -> tuple[Tensor, ClassMeans | None]:
+    def __call__(self, weights: Tensor, taught: Moments) -> tuple[Tensor, ClassMeans | None]:
         """Both models, scaled so that an image's top score averages 1."""
         scores = self.similarity @ (weights := weights.float())
         weights = weights / _mean_top(scores[:_SCALED_ON])
         if self.pool is None:
             return weights, None
-        points, labels = self.lesson.points, self.lesson.labels
-        if held is not None:
-            used = self.lesson.all_but(held)
-            points, labels = points[used], labels[used]
-        guessed = scores[: len(self.pool.points)]
-        means = self_train(points, labels, self.pool, guessed, self.heaviest_guess)
+        means = self_train(taught, self.pool, scores[: len(self.pool.points)], self.heaviest_guess)
         return weights, means.times(1 / _mean_top(means(self.some)))
 
     def unvalidated(self, weights: Tensor, means: ClassMeans | None) -> Fitted:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from balearn.models.posteriors.gp.calibration import FOLDS, folds
-from balearn.models.posteriors.gp.class_means import Pool
 from balearn.models.posteriors.gp.discriminant import Discriminant
 from balearn.models.posteriors.gp.inducing import Evidence, InducingRegression, inducing_points
 from balearn.models.posteriors.gp.learning import Fitted, Lesson, Scorers
@@ -36,19 +35,20 @@ def fit_many(lesson: Lesson, rows: Tensor) -> Fitted:
     regression = InducingRegression(inducing, sharpness, whole.gram)
     # The last few images of a pool must not outweigh the labels.
     scorers = Scorers(lesson, regression, heaviest_guess=1.0)
-    weights, means = scorers(regression.weights(whole.moments))
+    taught = lesson.moments()
+    weights, means = scorers(regression.weights(whole.targets), taught)
     if len(labels.unique()) == len(labels):  # a label that is left out takes its class along
         return scorers.unvalidated(weights, means)
 
-    log_sizes = (labels.bincount(minlength=classes) + 0.5).log()
-    taught = Pool(points)
+    log_sizes = (taught.sizes + 0.5).log()
     shared, found = [], []
     for held, part in zip(held_out, parts, strict=True):
         without = replace(regression, gram=whole.gram - part.gram)
-        fold_weights, fold_means = scorers(without.weights(whole.moments - part.moments), held)
+        others = taught.minus(lesson.moments(held))
+        fold_weights, fold_means = scorers(without.weights(whole.targets - part.targets), others)
         own = regression.similarity(points[held]) @ fold_weights
         from_pool = fold_means(points[held]) if fold_means else torch.zeros_like(own)
-        likelihoods = Discriminant.fit(taught, labels, classes, lesson.all_but(held))(points[held])
+        likelihoods = Discriminant.fit(others)(points[held])
         shared.append(torch.stack([own, from_pool, likelihoods, log_sizes.expand_as(own)], dim=1))
         found.append(Neighbours(rows, labels).nearest(rows[held], METRICS, held))
 
@@ -60,7 +60,7 @@ def fit_many(lesson: Lesson, rows: Tensor) -> Fitted:
     by_metric = map(stacked, METRICS, map(Nearest.joined, zip(*found, strict=True)))
     best, metric, usual = min(by_metric, key=lambda each: each[0].loss)
     of_regression, of_means, of_discriminant, of_sizes = best.weights[:4].tolist()
-    slopes, bias = Discriminant.fit(taught, labels, classes, lesson.all_but(labels[:0]))
+    slopes, bias = Discriminant.fit(taught)
     return Fitted(
         regression,
         weights * of_regression,
