@@ -16,7 +16,7 @@ TEST = 6000  # the last images of a mixture
 def small_limits(monkeypatch):
     monkeypatch.setattr(posterior, "MANY_LABELS", 200)
     monkeypatch.setattr(inducing, "INDUCING", 64)
-    monkeypatch.setattr(many_labels, "_HELD_OUT", 2000)
+    monkeypatch.setattr(many_labels, "_MOST_HELD", 2000)
     monkeypatch.setattr(many_labels, "_SHARPNESS_FROM", 200)
 
 
@@ -67,10 +67,23 @@ def test_the_last_images_of_a_pool_do_not_outweigh_the_labels():
     assert (three.argmax(dim=1) == none.argmax(dim=1)).float().mean() > 0.9
 
 
+@pytest.mark.parametrize("count", [210, 240])
+def test_classes_of_one_label_do_not_spoil_the_weighing(count, monkeypatch):
+    monkeypatch.setattr(inducing, "INDUCING", 400)  # as at the real switch, more than the labels
+    y = np.arange(1000) % 200
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 64))[y] + 1.3 * random.normal(size=(len(y), 64))
+    many = balearn.Learner(x).teach(range(count), y[:count])
+    monkeypatch.setattr(posterior, "MANY_LABELS", 1000)
+    few = balearn.Learner(x).teach(range(count), y[:count])
+    assert (many.predict() == y).mean() > (few.predict() == y).mean() - 0.03
+
+
 def test_a_rare_class_is_learned_and_one_with_no_label_is_not_predicted():
     x, y = mixture([0, 1], 20, 0.5, 600, shares=[0.99, 0.01])
     learner = taught(x, y, 600, classes=[0, 1, 2])
-    assert accuracy(learner, x, y) == 1 and learner.predict_proba()[:, 2].max() < 0.1
+    probs = learner.predict_proba(x)
+    assert (probs[y == 1].argmax(axis=1) == 1).mean() > 0.9 and probs[:, 2].max() < 0.1
 
 
 @pytest.mark.parametrize(

@@ -190,7 +190,7 @@ def test_stacking_finds_the_likeliest_weights_that_are_allowed(positive, monkeyp
     monkeypatch.setattr(stacking, "DEVIATION", 1e3)
     scores, true = torch.randn(4000, 3, 4), torch.tensor([2.0, -1.0, -0.5])
     labels = torch.multinomial((true @ scores).softmax(dim=1), 1)[:, 0]
-    found = stacking.stack(scores, labels, positive).weights.requires_grad_()
+    found = stacking.stack(scores, labels, [0.0] * positive).weights.requires_grad_()
     cross_entropy(found @ scores, labels).backward()
     if positive:
         assert found[1] == 0 < found.grad[1] and found.grad[[0, 2]].abs().max() < 2e-3

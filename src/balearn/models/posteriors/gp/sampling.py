@@ -14,7 +14,7 @@ from balearn.models.posteriors.gp.process import Draws
 from balearn.models.prediction import Block, Predictor, Sampling, no_logits
 
 PRIOR_DEVIATION = 3.0  # of a logit
-_BLOCK_VALUES, _BLOCK = 2**20, 2048
+_BLOCK_VALUES, _BLOCK, _SHARING = 2**20, 2048, 8
 _TOLERANCE, _ITERATIONS = 1e-5, 200
 
 
@@ -33,11 +33,14 @@ class GaussianProcessPredictor(Predictor):
                 yield Block(no_logits(part), self.embedding(images.take(part)) if hidden else None)
             return
         size = min(max(_BLOCK_VALUES // self._noise.numel(), 1), _BLOCK)
-        # A search of the labels reads them all, so it is made for many blocks at once.
-        for searched in indices.split(_BLOCK if self.fitted.vote else size):
-            points, means = self._means(images.take(searched))
-            for part, mean in zip(points.split(size), means.split(size), strict=True):
-                yield Block(self._around(part, mean, sampling), part if hidden else None)
+        # Products with many labels are slow for a few images, so several blocks share them.
+        for shared in indices.split(min(_SHARING * size, _BLOCK) if self.fitted.vote else size):
+            points, means = self._means(images.take(shared))
+            pieces = (
+                each.split(size) for each in (points, means, self._noise_at(points, sampling))
+            )
+            for part, mean, noise in zip(*pieces, strict=True):
+                yield Block(around(mean, noise), part if hidden else None)
 
     def mean_blocks(self, images: Images, indices: Tensor, hidden: bool = False) -> Iterator[Block]:
         for part in indices.split(_BLOCK):
@@ -45,18 +48,19 @@ class GaussianProcessPredictor(Predictor):
             yield Block(means[:, None], points if hidden else None)
 
     def logits(self, inputs: Tensor) -> Tensor:
-        return self._around(*self._means(inputs), "joint")
+        points, means = self._means(inputs)
+        return around(means, self._noise_at(points, "joint"))
 
     def _means(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         points = self.embedding(inputs)
         return points, self.fitted.logits(self.embedding, inputs, points)
 
-    def _around(self, points: Tensor, means: Tensor, sampling: Sampling) -> Tensor:
+    def _noise_at(self, points: Tensor, sampling: Sampling) -> Tensor:
         if sampling == "joint":
             noise = self._draws(points).view(-1, *self._noise.shape)
         else:
             noise = self.fitted.regression.variance(points).sqrt()[:, None, None] * self._noise
-        return around(means, PRIOR_DEVIATION * noise)
+        return PRIOR_DEVIATION * noise
 
     @cached_property
     def _noise(self) -> Tensor:

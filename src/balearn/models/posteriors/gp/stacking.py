@@ -1,5 +1,6 @@
 """Weighing several models by logistic regression on their held-out scores (Wolpert 1992)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -17,26 +18,27 @@ class Stack(NamedTuple):
     shares: Tensor  # [models]: each one's part of a typical top logit
 
 
-def stack(scores: Tensor, labels: Tensor, positive: int) -> Stack:
+def stack(scores: Tensor, labels: Tensor, usual: Sequence[float] = ()) -> Stack:
     """The likeliest weights of `scores` [labels, models, classes], under a Gaussian prior.
 
-    Those of the first `positive` models are at least 0.
+    The first models have `usual` weights, and never negative ones. The others' are usually 0.
     """
     scores = scores - scores.mean(dim=2, keepdim=True)
     sizes = scores.amax(dim=2).mean(dim=0).clamp_min(1)
     precisions = (sizes.double() / DEVIATION).square()
     right = scores[torch.arange(len(labels), device=labels.device), :, labels]
-    least = torch.full_like(precisions, -torch.inf)
-    least[:positive] = 0
+    least, centre = torch.full_like(precisions, -torch.inf), torch.zeros_like(precisions)
+    least[: len(usual)], centre[: len(usual)] = 0, centre.new_tensor(usual)
 
     def loss_at(weights: Tensor) -> float:
         losses = functional.cross_entropy(weighted(scores, weights), labels, reduction="none")
-        return float(losses.double().sum() + precisions @ weights.square() / 2)
+        return float(losses.double().sum() + precisions @ (weights - centre).square() / 2)
 
     weights = torch.zeros_like(precisions)
     loss = loss_at(weights)
     for _ in range(_STEPS):  # of Newton's method, projected
-        gradient, hessian = precisions * weights - right.double().sum(dim=0), precisions.diag()
+        gradient = precisions * (weights - centre) - right.double().sum(dim=0)
+        hessian = precisions.diag()
         for part in scores.split(max(_BLOCK_VALUES // scores[0].numel(), 1)):
             probs = weighted(part, weights).softmax(dim=1)[:, None]
             expected = (probs * part).sum(dim=2, keepdim=True)
