@@ -27,7 +27,7 @@ from balearn.training.metrics import calibration
 SIZES = 1000, 2000, 4000, 5000, 10_000, 20_000, 50_000
 BATCH, THREADS, LEAST_POOL = 10, 2, 4000
 MOST_VALIDATION = 4000
-INVERSE_PENALTIES = 0.1, 1, 10, 100, 1000, 10_000  # for rows whose typical length is 1
+INVERSE_PENALTIES = 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 10  # for features of typical variance 1
 NEIGHBOURS = 1, 3, 5, 10, 20, 50, 100
 GROUPS = 50, 20, 10, 6, 4, 3, 2, 2, 1, 1, 1  # percent of the fine classes
 RAREST, DEALT_INTO = 0.05, 5
@@ -77,9 +77,10 @@ def logistic(train, test, size):
     model, best = LogisticRegression(max_iter=300, warm_start=True), (-1, None)
     for inverse in INVERSE_PENALTIES:  # each fit starts from the last
         score = model.set_params(C=inverse).fit(x[fitted], y[fitted]).score(x[held], y[held])
-        if score < best[0] - 0.003:
+        if score < best[0] - 0.01:
             break
-        best = max(best, (score, inverse))
+        if score > best[0]:
+            best = score, inverse
     return [percent(LogisticRegression(C=best[1], max_iter=300).fit(x, y).score(x_test, y_test))]
 
 
@@ -104,8 +105,8 @@ def neighbours(train, test, size):
 def standardised(train, test, size):
     x = train[0][:size]
     centre = x.mean(axis=0)
-    length = np.sqrt(np.square(x - centre).sum(axis=1).mean())
-    return ((x - centre) / length, train[1][:size]), ((test[0] - centre) / length, test[1])
+    spread = (x - centre).std()
+    return ((x - centre) / spread, train[1][:size]), ((test[0] - centre) / spread, test[1])
 
 
 def validation_split(size):
