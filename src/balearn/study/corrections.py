@@ -7,8 +7,13 @@ from balearn.settings.methods import find_model
 from balearn.study.plan.setup import Setup
 
 
-def outdated(setup: Setup, computed_by: Collection[str]) -> Iterator[str]:
+def outdated(setup: Setup, computed_by: Collection[str], budget: int) -> Iterator[str]:
     """A notice for each such fault of a cell, given the versions that computed its rounds."""
+    if "0.2.0" in computed_by and setup.model.base == "gp" and budget > 4000:
+        yield (
+            "Some rounds come from balearn 0.2.0, where gp lost accuracy past 4,000 labels. --redo "
+            "trains them again."
+        )
     if "0.1.0" in computed_by:
         for fault in _faults_of_the_first_release(setup):
             yield f"Some rounds come from balearn 0.1.0, where {fault}. --redo trains them again."

@@ -81,7 +81,11 @@ def record_cut_off(folder: StudyFolder, job: Job, since: float) -> None:
 def corrections(plan: Plan, statuses: Mapping[str, JobStatus]) -> list[str]:
     """Each notice, once, about a fault of an earlier version that some cell's rounds hold."""
     cells = (job for job in plan.jobs.values() if isinstance(job, CellJob))
-    notices = (text for job in cells for text in outdated(job.setup, statuses[job.id].versions))
+    notices = (
+        text
+        for job in cells
+        for text in outdated(job.setup, statuses[job.id].versions, job.loop.budget)
+    )
     return list(dict.fromkeys(notices))
 
 
