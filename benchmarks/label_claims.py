@@ -95,35 +95,40 @@ def checks(images, sizes=(25, 200, 3000)):
 
 
 def retraining(images, size=400):
-    """A check, and then three rounds in which the model really learns, and is looked at."""
+    """After a check, the model really learns, twice, the image nearest to each of its mistakes."""
     pool, found = images.pictures.pool, []
-    for seed in range(images.trials):
-        if seed % 50 == 0:
+    for seed in range(images.trials // 5):
+        if seed % 20 == 0:
             rows = np.sort(np.random.default_rng(seed).choice(len(pool), size, replace=False))
             paths, truth = [images.paths[row] for row in rows], images.truth[rows]
             values = pool.preparation.images(pool.images.values[rows].numpy(), pool.images.device)
             some = replace(pool, images=values, paths=paths, thumbnails=pool.thumbnails[rows])
             pictures = Pictures(some, {p: n for n, p in enumerate(paths)}, images.pictures.contents)
+            points = Likeness(values.values.numpy()).points
         taught = np.random.default_rng(seed).choice(size, 2 * BATCH, replace=False)
         labels = Labels({paths[row]: truth[row] for row in taught}, frozenset(), {}, ())
         marks = Session(pictures, labels, seed).check().upcoming(100)
-        marks = {pictures.path_of[content]: mark for content, mark in marks.items()}
+        first = images.predicted(Session(pictures, labels, seed))
+        guesses = np.array(first.classes)[first.likeliest]
+        marks = {
+            pictures.path_of[c]: m.sealed(c, guesses[pictures.row_of[c]]) for c, m in marks.items()
+        }
+        checked = np.array([pictures.rows[path] for path in marks])
         labels = replace(labels, checked={p: images.by_path[p] for p in marks}, marks=marks)
         holds = np.ones(2, bool)
         for _ in range(3):
             predicted = images.predicted(session := Session(pictures, labels, seed))
             assessment = Assessment(session.check(), predicted, pictures.row_of)
             is_right = np.array(predicted.classes)[predicted.likeliest] == truth
-            _, low, high = assessment.accuracy
+            _, low, high = assessment.accuracy or (0, 0, 1)
             kept = is_right[assessment.pictures[assessment.promised(0.1)]]
             holds &= low <= is_right[session.open].mean() <= high, (~kept).sum() <= 0.1 * len(kept)
-            least_sure = session.open[np.argsort(predicted.confidence[session.open])[:BATCH]]
-            labels = replace(
-                labels, labels=labels.labels | {paths[r]: truth[r] for r in least_sure}
-            )
+            mistakes = points[checked[~is_right[checked]]]
+            nearest = session.open[(mistakes @ points[session.open].T).argmax(axis=1)]
+            labels = replace(labels, labels=labels.labels | {paths[r]: truth[r] for r in nearest})
         found.append(holds)
     shares = dict(zip(["Interval", "Promise"], np.mean(found, axis=0), strict=True))
-    markdown(f"The share of {images.trials:,} users to whom all three looks were true", [shares])
+    markdown(f"The share of {len(found):,} users to whom all three looks were true", [shares])
 
 
 def near_copies(images, count=400, seeds=5):
@@ -155,7 +160,8 @@ def drift(images):
     objects, found = _objects(images), []
 
     def judge(case, old, new, is_new_class=()):
-        familiar = Familiar.of(*(each[random.permutation(old)[:MOST_FAMILIAR]] for each in own))
+        sample = random.permutation(old)[:MOST_FAMILIAR]
+        familiar = Familiar.of(*(each[sample] for each in own))
         is_strange = familiar.novelty(new[0]) >= STRANGE
         marked = is_strange[is_new_class] if len(is_new_class) else is_strange
         found.append((case, bool(familiar.has_drifted(*new)), marked.mean()))
@@ -284,7 +290,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path, metavar="CLASS_FOLDERS")
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
-    parser.add_argument("--trials", type=int, default=1000, help="for drift, a fifth of this")
+    parser.add_argument("--trials", type=int, default=1000, help="a fifth for retraining and drift")
     options = parser.parse_args()
     gc.set_threshold(200_000)  # or collecting takes half of the simulation's time
     with TemporaryDirectory() as scratch:

@@ -50,12 +50,18 @@ class User:
         self.world, self.seed, self.random = world, seed, np.random.default_rng(seed)
         self.elsewhere = self.random.permutation(len(world.truth))
         self.files, self.records, self.verdict = {}, [], Verdict()
+        self.mended = {}  # pictures whose class the model has been led to
         self.stage = int(self.random.integers(len(world.models) - 1))
         self.add(self.elsewhere[:rows])
 
     @property
     def model(self):
-        return self.world.models[self.stage]
+        model = self.world.models[self.stage]
+        if not self.mended:
+            return model
+        likeliest, confidence = model.likeliest.copy(), model.confidence.copy()
+        likeliest[list(self.mended)], confidence[list(self.mended)] = list(self.mended.values()), 1
+        return model._replace(likeliest=likeliest, confidence=confidence)
 
     def is_right(self, pictures):
         guesses = np.array(self.model.classes)[self.model.likeliest[pictures]]
@@ -100,6 +106,7 @@ class User:
         """`when_wrong` is what they do, half of the time, with an image that is guessed wrong."""
         for content, mark in self.session().check().going_on.upcoming(count).items():
             picture = int(content, 16)
+            mark = mark.sealed(content, self.model.classes[self.model.likeliest[picture]])
             if when_wrong and not self.is_right(picture) and self.random.random() < 0.5:
                 when_wrong(picture, mark)
             else:
@@ -171,6 +178,18 @@ def labels_more(user):
         user.look()
 
 
+def mends_the_checks_mistakes(user):
+    """Labels an image just like each, which teaches the model those and nothing else."""
+    checked = [user.files[record.path] for record in user.records if record.mark]
+    wrong = [picture for picture in checked if not user.is_right(picture)]
+    for picture, other in zip(
+        wrong, user.surest_first()[::-1][: len(user.left()) // 3], strict=False
+    ):
+        if user.world.truth[picture] in user.model.classes:
+            user.label(other)
+            user.mended[picture] = user.model.classes.index(user.world.truth[picture])
+
+
 def adds_files(user):
     """Hard ones, up to a third as many as there are. Half of these users then fill the gaps."""
     hardest = user.elsewhere[np.argsort(user.model.confidence[user.elsewhere])]
@@ -211,6 +230,7 @@ def checks(user):
 
 def mixes(user):
     habits = [confirms_a_few, has_copies, labels_more, adds_files, deletes_files, checks_more]
+    habits.append(mends_the_checks_mistakes)
     user.check(50) if user.random.random() < 0.5 else dodges(user)
     for number in user.random.permutation(len(habits)):
         if len(user.left()) >= 25 and user.random.random() < 0.6:
@@ -230,6 +250,7 @@ HABITS = {
     "Has many copies": ([has_copies, checks], lambda left: left + 100),
     "Looks again and again": ([looks_again_and_again], lambda left: left + min(4 * left, 400)),
     "Labels more, and looks each time": ([checks, labels_more], lambda left: left + 100),
+    "Mends the check's mistakes": ([checks, mends_the_checks_mistakes], lambda left: left + 112),
     "Adds hard files": ([checks, adds_files], lambda left: left + 100),
     "Deletes easy files": ([checks, deletes_files], lambda left: left / 0.75 + 100),
     "Dodges the hard checks": ([dodges], lambda left: left + 100),

@@ -94,7 +94,7 @@ def answered(check, count):
 
 
 def test_a_mark_reads_back_and_the_last_releases_order_stands():
-    for mark in Mark(Draw(3)), Mark(Draw(0, 120), 7, 3000), Mark(Draw(1, 2), 3, 4, 5):
+    for mark in Mark(Draw(3)), Mark(Draw(0, 120), 7, 3000), Mark(Draw(1, 2), 3, 4, 5, "00af"):
         assert Mark.read(check_cell(mark).upper()) == mark
     assert Mark.read("draw 0: row 0 of 5") is Mark.read("draw 0: row 6 of 5") is None
     assert (

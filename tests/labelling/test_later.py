@@ -27,7 +27,7 @@ def weeks(tmp_path):
         for path in members:
             (tmp_path / "all" / path).rename(tmp_path / name / path)
     labels = {path: truth[path] for path in known[:30]}
-    check = answered(balearn.suggest(tmp_path / "old", labels, 50, check=True), truth)
+    check = answered(balearn.suggest(tmp_path / "old", labels, 50, check=True, **GP), truth)
     found = balearn.predict(
         tmp_path / "old", [labels, check], save_model=tmp_path / "a.model", **GP
     )
@@ -73,6 +73,17 @@ def test_it_learns_a_new_class_and_keeps_the_old_ones(weeks, tmp_path, command):
     for folder in ("new", "same"):
         table = balearn.predict(tmp_path / folder, model=tmp_path / "b.model").table
         assert (table.label == table.path.map(truth)).mean() > 0.9
+
+
+def test_labels_of_known_classes_leave_a_new_one_strange(weeks, tmp_path):
+    truth, model = weeks
+    before = balearn.predict(tmp_path / "new", model=model).table
+    known = before.path[before.path.map(truth) == "NA"].iloc[0]
+    after = balearn.predict(tmp_path / "new", {known: "NA"}, model=model, save_model=model).table
+    assert after.novelty.equals(before.novelty) and after.review.sum() > 0.9 * before.review.sum()
+    assert balearn.predict(tmp_path / "new", model=model).table.review.sum() > 20
+    with pytest.raises(balearn.InputError, match="much like the model's class 'NA'"):
+        balearn.predict(tmp_path / "new", {known: "na"}, model=model)
 
 
 def test_a_learner_saves_none_of_its_pixels_and_so_cannot_be_taught_that_way(photos, tmp_path):

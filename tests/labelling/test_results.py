@@ -27,7 +27,7 @@ def test_a_check_measures_a_model_that_never_saw_it(photos):
     labels = first(truth, 8)
     plain = balearn.predict(folder, labels, **NEAREST)
     assert plain.accuracy is None and "suggest --check" in plain.notes[-1]
-    check = answered(balearn.suggest(folder, labels, 100, check=True), truth)
+    check = answered(balearn.suggest(folder, labels, 100, check=True, **NEAREST), truth)
     assert not set(check.path) & set(labels) and not check.guess.any()
 
     found = balearn.predict(folder, [labels, check], **NEAREST)
@@ -38,10 +38,12 @@ def test_a_check_measures_a_model_that_never_saw_it(photos):
     assert low <= (found.table.label == found.table.path.map(truth))[rest].mean() <= high
     assert rest.sum() == 52 and found.table[rest].equals(plain.table[rest])
 
-    for more in ({"check": True}, NEAREST):
+    for more in (NEAREST | {"check": True}, NEAREST):
         batch = balearn.suggest(folder, [labels, check], 1000, **more)
         assert set(batch.table.path) == set(found.table.path[rest])
-    fresh = answered(balearn.suggest(folder, [labels, check], 20, check=True, seed=1), truth)
+    fresh = answered(
+        balearn.suggest(folder, [labels, check], 20, check=True, seed=1, **NEAREST), truth
+    )
     again = balearn.predict(folder, [labels, check, fresh], **NEAREST)
     assert sum(again.counts.values()) == 108 and "from 20 random checks" in " ".join(again.notes)
 
@@ -49,7 +51,7 @@ def test_a_check_measures_a_model_that_never_saw_it(photos):
 def test_passing_over_hard_images_or_adding_new_ones_widens_the_interval(photos, tmp_path):
     folder, truth = photos
     labels = first(truth, 8)
-    check = answered(balearn.suggest(folder, labels, 50, check=True), truth)
+    check = answered(balearn.suggest(folder, labels, 50, check=True, **NEAREST), truth)
     whole = balearn.predict(folder, [labels, check], **NEAREST).accuracy
     found = balearn.predict(folder, [labels, check[10:]], **NEAREST)
     assert found.accuracy.low < whole.low and "no answer for 10 images" in " ".join(found.notes)
@@ -63,7 +65,7 @@ def test_what_cannot_be_promised_is_marked_for_review(photos, tmp_path):
     labels = first(truth, 8)
     unchecked = balearn.predict(folder, labels, max_error=0.1, **NEAREST)
     assert unchecked.table.review.sum() == 152 and "at least 100" in unchecked.notes[-1]
-    check = answered(balearn.suggest(folder, labels, 100, check=True), truth)
+    check = answered(balearn.suggest(folder, labels, 100, check=True, **NEAREST), truth)
     confidence = unchecked.table.set_index("path").confidence
     check.loc[check.path.map(confidence).nsmallest(15).index, "label"] = "hat"
     found = balearn.predict(
@@ -79,7 +81,7 @@ def test_what_cannot_be_promised_is_marked_for_review(photos, tmp_path):
 def test_confirming_in_bulk_outdates_a_check_and_the_next_starts_afresh(photos):
     folder, truth = photos
     labels = first(truth, 8)
-    check = answered(balearn.suggest(folder, labels, 50, check=True), truth)
+    check = answered(balearn.suggest(folder, labels, 50, check=True, **NEAREST), truth)
     before = balearn.predict(folder, [labels, check], **NEAREST)
     guessed = before.table[before.table.source == "model"]
     easy = guessed[guessed.label == guessed.path.map(truth)].nlargest(40, "confidence")
@@ -88,8 +90,10 @@ def test_confirming_in_bulk_outdates_a_check_and_the_next_starts_afresh(photos):
     after = balearn.predict(folder, tables, max_error=0.1, **NEAREST)
     assert sum(after.counts.values()) == 48 and after.accuracy.low < before.accuracy.low - 0.1
     assert "Check again: it starts afresh" in " ".join(after.notes)
-    fresh = balearn.suggest(folder, tables, 20, check=True)
-    assert "starts afresh" in " ".join(fresh.notes) and set(fresh.table.check.str[-5:]) == {"of 62"}
+    fresh = balearn.suggest(folder, tables, 20, check=True, **NEAREST)
+    assert (
+        "starts afresh" in " ".join(fresh.notes) and fresh.table.check.str.contains(" of 62 ").all()
+    )
     assert (
         sum(balearn.predict(folder, [*tables, answered(fresh, truth)], **NEAREST).counts.values())
         == 98
@@ -101,7 +105,7 @@ def test_it_names_the_class_that_is_missed(photos):
     folder, digits = photos
     truth = {p: "crack" if c == "NA" and n > 40 else c for n, (p, c) in enumerate(digits.items())}
     labels = first(truth, 20) | {"-50 ü.png": "skip"}
-    check = answered(balearn.suggest(folder, labels, 100, check=True), truth)
+    check = answered(balearn.suggest(folder, labels, 100, check=True, **NEAREST), truth)
     found = balearn.predict(folder, [labels, check], probabilities=True, **NEAREST)
     model = balearn.predict(folder, labels, **NEAREST).table.set_index("path").label
     expected = pd.crosstab(check.label, check.path.map(model))
@@ -127,15 +131,33 @@ def test_near_copies_of_a_label_are_measured_apart(tmp_path):
     """The classes mean nothing, so only another frame of the same burst can be guessed."""
     truth = write_bursts(folder := tmp_path / "traps")
     labels = dict(list(truth.items())[:150:5])
-    check = answered(balearn.suggest(folder, labels, 100, check=True), truth)
+    check = answered(balearn.suggest(folder, labels, 100, check=True, models="gp"), truth)
     found = balearn.predict(folder, [labels, check], models="gp")
     said = next(note for note in found.notes if "near copies" in note)
     rest = found.table[found.table.source == "model"]
     is_apart = ~rest.path.isin(list(truth)[:150])
-    assert said.startswith(f"{(~is_apart).sum()} of the 170 images")
+    assert said.startswith(f"{(~is_apart).sum()} of the 170 files")
     estimate, low, high = map(int, re.search(r"(\d+)% right \((\d+)% to (\d+)%", said).groups())
     assert low <= 100 * (rest.label == rest.path.map(truth))[is_apart].mean() <= high
     assert estimate < 100 * found.accuracy.estimate - 10
+
+    # Another frame of each burst that the check got wrong teaches the model only the check.
+    guesses = balearn.predict(folder, labels, models="gp").table.set_index("path").label
+    wrong = {path[-7:-4] for path in check.path if guesses[path] != truth[path]}
+    bursts = {int(number) // 5 for number in wrong}
+    more = {int(path[-7:-4]) // 5: path for path in rest.path}
+    more = {path: truth[path] for burst, path in more.items() if burst in bursts}
+    mended = balearn.predict(folder, [labels, more, check], models="gp")
+    assert mended.confusion.to_numpy().trace() > 85 and "are not counted" in " ".join(mended.notes)
+    assert mended.accuracy.low <= found.accuracy.low and mended.accuracy.estimate < 0.85
+
+
+def test_a_class_with_no_row_left_has_no_recall(photos):
+    folder, truth = photos
+    labels = first(truth, 20)
+    check = answered(balearn.suggest(folder, labels, 140, check=True, **NEAREST), truth)
+    found = balearn.predict(folder, [labels, check], **NEAREST)
+    assert found.accuracy is None and found.by_class[["recall", "precision"]].isna().all(axis=None)
 
 
 def test_the_pages_own_results_are_not_written_over(photos, tmp_path, command):
@@ -198,7 +220,7 @@ def test_a_saved_model_can_be_checked_on_new_images(photos, tmp_path):
     folder, truth = photos
     live = balearn.predict(folder, first(truth, 8), save_model=tmp_path / "a.model", **NEAREST)
     model = balearn.load(tmp_path / "a.model", models=NearestMean)
-    check = answered(balearn.suggest(folder, n=20, check=True), truth)
+    check = answered(balearn.suggest(folder, n=20, check=True, **NEAREST), truth)
     guesses = dict(zip(live.table.path, model.predict(folder), strict=True))
     found = balearn.predict(folder, check, model=model)
     assert found.accuracy.estimate == (check.label == check.path.map(guesses)).mean()

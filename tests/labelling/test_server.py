@@ -116,7 +116,7 @@ def test_a_tab_that_missed_a_renaming_still_labels_the_right_class(tmp_path):
 def test_an_image_that_was_trained_on_never_joins_the_check(tmp_path):
     answer(table := LabelTable(tmp_path), A, "hat")
     assert answer(table, A, "hat", check="draw 0: row 1 of 2").mark is None
-    assert answer(table, B, "hat", check="draw 0: row 2 of 2").mark == ((0, 0), 2, 2, 0)
+    assert answer(table, B, "hat", check="draw 0: row 2 of 2").mark == ((0, 0), 2, 2, 0, "")
 
 
 @pytest.mark.parametrize("name", [" ", "Skip", "a" * 81, "a\0b", "1.0", "1|hat", "#REF!"])

@@ -11,7 +11,7 @@ import balearn
 from balearn.data.images.opening import hash_of
 from balearn.labelling.page import edits
 from balearn.labelling.page import table as tables
-from balearn.labelling.page.table import LabelTable, beyond
+from balearn.labelling.page.table import LabelTable, with_the_pages_labels
 
 A, B = "a" * 32, "b" * 32
 
@@ -58,16 +58,16 @@ def test_no_order_of_saving_a_spreadsheet_and_labelling_loses_a_label(tmp_path, 
     chance, table, meant = random.Random(seed), LabelTable(tmp_path), {A: "007"}
     answer(table, A, "007")
     sheet = Spreadsheet(path := table.path)
-    for _ in range(60):
+    for number in range(60):
         step = chance.choice(["label"] * 3 + ["rename", "open", "type", "type", "save", "stop"])
         if step == "type":
-            chance.choice(sheet.rows)["label"] = chance.choice(["shoe", "é", "hat", ""])
+            chance.choice(sheet.rows)["label"] = chance.choice(["shoe", "é", "cap", ""])
         elif step == "save":
             sheet.save()
-            if (found := beyond(path)) is None:  # what `predict` would read
-                assert sheet.saved == meant | sheet.edits
-            else:
-                assert labels_of(found) == meant | sheet.edits
+            read_by_predict = with_the_pages_labels(path, tmp_path / str(number), [])
+            found = sheet.saved if read_by_predict == path else Spreadsheet(read_by_predict).saved
+            wanted = meant | sheet.edits
+            assert {c: found.get(c, "") for c in wanted} == wanted
         elif step == "stop":
             table = None
         else:
@@ -93,10 +93,22 @@ def test_predict_gets_the_labels_that_a_stale_save_left_out(photos, tmp_path):
         answer(table, hash_of((folder / name).read_bytes()), label, name)
         if number == 0:
             sheet = Spreadsheet(table.path)
+    sheet.rows = [row | {"notes": "mine"} for row in sheet.rows]
+    sheet.rows.append({"path": list(truth)[49], "label": list(truth.values())[49], "content": ""})
     sheet.save()
     found = balearn.predict(folder, table.path, **NEAREST)
+    assert "lacks 48 answers" in " ".join(found.notes)
     given = found.table[found.table.source == "given"]
-    assert len(given) == 49 and given.label.tolist() == given.path.map(truth).tolist()
+    assert len(given) == 50 and given.label.tolist() == given.path.map(truth).tolist()
+
+
+def test_a_spreadsheet_that_missed_a_renaming_still_labels_the_right_class(tmp_path):
+    answer(table := LabelTable(tmp_path), A, "hat")
+    answer(table, B, "shoe")
+    (sheet := Spreadsheet(table.path)).rows[1]["label"] = "hat"
+    table.write(edits.renamed(table.now, "hat", "cap"))
+    sheet.save()
+    assert labels_of(LabelTable(tmp_path).now.entries) == {A: "cap", B: "cap"}
 
 
 def test_a_save_in_the_middle_of_a_write_is_not_written_over(tmp_path, monkeypatch):

@@ -7,14 +7,16 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from balearn.base.errors import InputError
 from balearn.base.wording import counted, some_of
-from balearn.data.labels.marks import check_cell, content_cell
+from balearn.data.labels.marks import Mark, check_cell, content_cell
 from balearn.data.labels.reading import Labels
+from balearn.data.spelling import alike
 from balearn.labelling import notes, outputs, predictions, sorting
-from balearn.labelling.accuracy import USUAL_SIZE, Accuracy
+from balearn.labelling.accuracy import Accuracy
 from balearn.labelling.doubts import changed_share, find_doubts
 from balearn.labelling.given import GivenLabels, Place, folder_of, read_folder, tables_of
 from balearn.labelling.later import LaterFolder, saved_model
@@ -97,11 +99,14 @@ def suggest(
         said += later.notes(is_as_saved=False)
     if check and (marks := (going_on := session.check().going_on).upcoming(n)):
         paths = [session.pictures.path_of[content] for content in marks]
+        marks = _sealed(
+            marks, session if going_on.given else session.without_check(), trainer, later
+        )
         if given.checked and not going_on.given:
             said.append("This check starts afresh. The last one's answers will be trained on.")
         said.append(
-            "This batch is a random sample, which no model will train on. Answer every row. "
-            f"With {USUAL_SIZE} answers in all, `predict` gives the accuracy to about 7 points."
+            "This batch is a random sample, which no model will train on. Answer every row, and "
+            "`predict` gives the accuracy."
         )
     elif len(session.open) == 0:
         said.append("Every image is labelled or skipped, so there is nothing to suggest.")
@@ -170,25 +175,29 @@ def predict(
         raise InputError("save_model needs labels for the model to learn from")
     saved = None if model is None else saved_model(model, options, learns)
     session, trainer, later, said = _open(source, given, options, saved)
-    doubts, changed = pd.DataFrame(columns=_DOUBTS), None
+    doubts, changed, unfamiliar = pd.DataFrame(columns=_DOUBTS), None, list[str]()
     if later and not learns:
-        learner, unfamiliar = later.learner, later.strangest
+        learner = later.learner
     else:
         _need_two_classes(given, session.classes)
         learner = trainer.learner(session)
         said += notes.about_choices(learner.choices)
         changed = partial(changed_share, trainer, session, learner)
         doubts, unfamiliar = _doubts(trainer, session, said), _unfamiliar(session, learner)
+    strangeness = later.strangeness(session) if later else None
     if later:
         said += later.notes(is_as_saved=not learns and not given.checked)
-    labelled = label_everything(session, learner, max_error, probabilities)
+        unfamiliar = later.strangest
+    labelled = label_everything(session, learner, max_error, probabilities, strangeness)
     table = labelled.table
     said += notes.about_results(labelled, max_error)
 
     if target:
         outputs.write_table(target, table, files)
     if model_file:
-        predictions.save_model(learner, model_file)
+        # A drifted folder's strange images become familiar only by lying near a label.
+        unknown = strangeness.is_unknown if later and later.drift and strangeness else ()
+        predictions.save_model(learner, model_file, np.flatnonzero(unknown))
         said.append(notes.about_saving(learner))
     if sorted_folder and (
         gone := sorting.sort_into(sorted_folder, folder, table, session.pictures.contents)
@@ -226,9 +235,28 @@ def _open(
     later = LaterFolder.open(source, saved) if saved else None
     pictures, trainer = (later.pictures, later.trainer) if later else open_pictures(source, options)
     session = Session(pictures, labels, options.settings.seed)
+    for label, other, is_a_slip in alike([*pictures.remembered.values(), *session.known.values()]):
+        if is_a_slip and other in pictures.remembered.values() and label in session.known.values():
+            raise InputError(
+                f"the label {label!r} is much like the model's class {other!r}: spell them the same"
+            )
     for note in (said := [*notes.about_inputs(session), *filter(None, [trainer.about])]):
         UNDERSTOOD.info(note)
     return session, trainer, later, said
+
+
+def _sealed(
+    marks: dict[str, Mark], session: Session, trainer: Trainer, later: LaterFolder | None
+) -> dict[str, Mark]:
+    """With the present model's guesses, to tell later which mistakes were mended."""
+    if later and not session.own:
+        learner = later.learner
+    elif len(session.classes) > 1 and (not later or later.memory.inputs is not None):
+        learner = trainer.learner(session)
+    else:
+        return marks
+    guesses = learner.predict(at=[session.pictures.row_of[content] for content in marks])
+    return {c: marks[c].sealed(c, str(guess)) for c, guess in zip(marks, guesses, strict=True)}
 
 
 def _need_two_classes(labels: Labels, classes: Iterable[str]) -> None:

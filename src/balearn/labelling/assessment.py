@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,7 +11,14 @@ import numpy as np
 
 from balearn.data.collection import natural_order
 from balearn.data.labels.cells import SKIP
-from balearn.labelling.accuracy import RISK_AT, Accuracy, promised, recall_bounds, share_bounds
+from balearn.labelling.accuracy import (
+    RISK_AT,
+    Accuracy,
+    Sample,
+    promised,
+    recall_bounds,
+    share_bounds,
+)
 from balearn.labelling.check import Check
 
 _STRATA = 4
@@ -27,7 +34,7 @@ class Predicted(NamedTuple):
 
 
 class ClassScore(NamedTuple):
-    """An estimate is NaN if the check has no image to go by."""
+    """An estimate is NaN if the check has no image to go by, or the table no row to speak of."""
 
     label: str
     answers: int  # of this class, in the check
@@ -65,6 +72,10 @@ class Assessment:
     @property
     def skipped(self) -> int:
         return int((self._truth[self._answered] < 0).sum())
+
+    @property
+    def suspects(self) -> int:
+        return int(self._is_suspect[self._answered].sum())
 
     @property
     def open_rows(self) -> int:
@@ -106,26 +117,28 @@ class Assessment:
 
     @cached_property
     def by_class(self) -> list[ClassScore]:
-        sample, scores = self.check.sample, []
+        sample, scores, is_right = self._sample, [], self._is_right[self._answered]
         truth, guess = self._truth[self._answered], self._guess[self._answered]
         for number, label in enumerate(self.labels):
             answers, guessed = int((truth == number).sum()), int((guess == number).sum())
-            found = int(((truth == number) & (guess == number)).sum())
+            found = int(is_right[truth == number].sum())
             recall = precision = (np.nan, 0.0, 1.0)
             masks = self._guess == number, self._truth == number
-            if answers:
+            has_guesses = (masks[0] & sample.is_open).any()
+            # With every guess of it taken by the check, the class may have no row left at all.
+            if answers and (has_guesses or (self.open_rows and not found)):
                 recall = _within(found / answers, *recall_bounds(sample, *masks))
-            if guessed:
+            if guessed and has_guesses:
                 precision = _within(found / guessed, *share_bounds(sample, *masks))
             scores.append(ClassScore(label, answers, found, *recall, *precision))
         return scores
 
     def promised(self, max_error: float) -> np.ndarray:
         """A mask of the open rows of which at most this share are wrong."""
-        return promised(self.check.sample, self._is_right, self._confidence, max_error)
+        return promised(self._sample, self._is_right, self._confidence, max_error)
 
     def _accuracy_within(self, within: np.ndarray) -> Accuracy | None:
-        sample, answered = self.check.sample, self._answered[within[self._answered]]
+        sample, answered = self._sample, self._answered[within[self._answered]]
         if len(answered) < min(RISK_AT) or not (is_open := within & sample.is_open).any():
             return None
         low, high = share_bounds(sample, within, self._is_right)
@@ -155,7 +168,28 @@ class Assessment:
 
     @cached_property
     def _is_right(self) -> np.ndarray:
-        return self._truth == self._guess
+        return (self._truth == self._guess) & ~self._is_suspect
+
+    @cached_property
+    def _is_suspect(self) -> np.ndarray:
+        """Right, but perhaps only because labels were chosen to mend the check's own mistakes.
+
+        These are the answers that it got wrong when they were asked for. Where there was no model
+        to ask, each later label is taken to have mended one.
+        """
+        suspects, unsealed = [], []
+        for content, (label, mark) in self.check.given.items() if self.check.learnt else ():
+            picture = self.picture_of[content]
+            if label == self.labels[self.predicted.likeliest[picture]]:
+                if not mark.seal:
+                    unsealed.append(picture)
+                elif mark != mark.sealed(content, label):
+                    suspects.append(picture)
+        return np.isin(self.pictures, [*suspects, *sorted(unsealed)[: self.check.learnt]])
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return replace(self.check.sample, is_known=self.check.sample.is_known & ~self._is_suspect)
 
     @cached_property
     def _confidence(self) -> np.ndarray:

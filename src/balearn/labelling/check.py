@@ -20,7 +20,8 @@ from balearn.data.labels.cells import SKIP
 from balearn.data.labels.marks import Draw, Mark
 from balearn.labelling.accuracy import Sample
 
-_MOST_GONE = 0.05  # of the open rows. With more, a fresh check says more than a longer one
+# Past either, a fresh check says more than a longer one: a share of the open rows, and labels.
+_MOST_GONE, _MOST_LEARNT = 0.05, 10
 
 
 class Row(NamedTuple):
@@ -96,13 +97,24 @@ class Check:
         is_open = labels == ""
         return Sample(is_open, ~is_open & (labels != SKIP), lost, population, last + 1 + len(lost))
 
+    @property
+    def is_dated(self) -> bool:
+        """Whether its marks say what the table was like at the draw. Those of 0.2.0 do not."""
+        return all(mark.rows for _, mark in self.given.values())
+
+    @property
+    def learnt(self) -> int:
+        """About how many labels have come since the draw."""
+        changed = abs(len(self.taught) - self.draw.number)
+        return min(changed, self.sample.gone) if self.is_dated else 0
+
     @cached_property
     def going_on(self) -> "Check":
         """Itself, or a fresh one if the table has changed too much, or the seed is higher."""
         if not self.given:
             return self
         is_outdated = self.sample.gone > _MOST_GONE * self.sample.is_open.sum()
-        if not is_outdated and self.seed <= self.draw.seed:
+        if not is_outdated and self.learnt <= _MOST_LEARNT and self.seed <= self.draw.seed:
             return self
         taught = {*self.taught, *self.answers}
         return Check(self.files, taught, {}, self.seed, self.alike, self.order_of, self.draw)

@@ -65,7 +65,7 @@ def read_folder(
     # Through files, so that every form gets the same matching and the same checks.
     with cache_scratch() as scratch:
         files = [
-            with_the_pages_labels(table, scratch / str(n))
+            with_the_pages_labels(table, scratch / str(n), source.notices)
             if isinstance(table, Path)
             else _written(table, scratch / f"table {n}.csv")
             for n, table in enumerate(tables, 1)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,13 @@ def saved_model(model: Place | Learner, options: Options, to_learn: bool) -> Lea
         given = " and ".join(missing)
         raise InputError(f"to learn more, this model needs your code: give balearn.load {given}")
     return Learner.from_state(state)
+
+
+class Strangeness(NamedTuple):
+    """Of each row, to the model as it was saved."""
+
+    novelty: np.ndarray
+    is_unknown: np.ndarray  # strange, and not near one that has been labelled since
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,19 @@ class LaterFolder:
     def novelty(self) -> np.ndarray:
         return self.learner.novelty(at=np.arange(self.pictures.count))
 
+    def strangeness(self, session: Session) -> Strangeness:
+        if (familiar := self.memory.familiar) is None:
+            return Strangeness(
+                np.full(self.pictures.count, np.nan), np.zeros(self.pictures.count, bool)
+            )
+        is_unknown = self.novelty >= STRANGE
+        if session.own and len(rows := np.flatnonzero(is_unknown)):
+            compared = self.learner.state.compared
+            is_unknown[rows] = ~familiar.are_near(
+                compared(rows)[0], compared(np.array([*session.own]))[0]
+            )
+        return Strangeness(self.novelty, is_unknown)
+
     @property
     def strangest(self) -> list[str]:
         if self.memory.familiar is None:
@@ -100,7 +121,8 @@ class LaterFolder:
                 f"like them. {_AGAIN}"
             )
             return
-        strange = int((self.novelty >= STRANGE).sum())
+        is_strange = self.novelty >= STRANGE
+        strange = int(is_strange[list(self.pictures.rows.values())].sum())
         if self.drift:
             yield (
                 "These images have drifted: they are unlike those that the model was trained "
@@ -108,12 +130,13 @@ class LaterFolder:
                 "not apply." + " Teach it with `suggest --model`, then check it." * is_as_saved
             )
         elif self.drift is None:
-            yield "There are too few different images to tell whether the folder has drifted."
+            whose = "folder has" if self.memory.familiar.can_test else "model has seen"
+            yield f"The {whose} too few different images to tell whether they have drifted."
         else:
             yield "No drift was found: as a whole, these images look like the model's own."
         if strange:
             yield (
                 f"Stranger than {STRANGE:.0%} of the model's own images: {strange:,} of "
-                f"{counted(len(self.novelty), 'image')}. The strangest: "
-                f"{', '.join(self.strangest[: min(strange, 10)])}."
+                f"{counted(len(self.pictures.rows), 'image')}. The strangest: "
+                f"{', '.join(self.strangest[: min(is_strange.sum(), 10)])}."
             )

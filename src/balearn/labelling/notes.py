@@ -35,10 +35,10 @@ _CHANGES = {
 def about_inputs(session: Session) -> Iterator[str]:
     pool, labels = session.pool, session.labels
     copies = len(session.rows) - session.pictures.count
-    of_which = f", of which {copies:,} are copies" * bool(copies)
+    of_which = f", of which {copies:,} are copies. Without those:" if copies else ":"
     checked = f"{len(labels.checked):,} checked, " * bool(labels.checked)
     yield (
-        f"{counted(len(session.rows), 'image')}{of_which}: {len(session.own):,} labelled, "
+        f"{counted(len(session.rows), 'image')}{of_which} {len(session.own):,} labelled, "
         f"{checked}{len(labels.skipped):,} skipped, {len(session.open):,} left."
     )
     if pool.unreadable:
@@ -85,7 +85,9 @@ def about_results(labelled: Labelled, max_error: float | None) -> Iterator[str]:
 
 
 def _about_each_class(labelled: Labelled) -> Iterator[str]:
-    scores = sorted(labelled.assessment.by_class, key=lambda s: s.recall if s.answers else 2)
+    scores = sorted(
+        labelled.assessment.by_class, key=lambda s: 2 if pd.isna(s.recall) else s.recall
+    )
     cells = [[score.answers, *sentences.about_a_class(score)] for score in scores]
     table = pd.DataFrame(cells, [score.label for score in scores], _TITLES)
     more = f"\nand {len(table) - _LISTED:,} more" * (len(table) > _LISTED)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from balearn.labelling.assessment import Assessment, ClassScore, Predicted
+from balearn.labelling.later import Strangeness
 from balearn.labelling.session import Session
 from balearn.learner import saving
 from balearn.learner.learner import Learner
-from balearn.learner.novelty import STRANGE
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,18 @@ class Labelled:
 
 
 def label_everything(
-    session: Session, learner: Learner, max_error: float | None, probabilities: bool = False
+    session: Session,
+    learner: Learner,
+    max_error: float | None,
+    probabilities: bool = False,
+    strangeness: Strangeness | None = None,
 ) -> Labelled:
     pictures, rows = session.pictures, np.arange(session.pictures.count)
     found, classes = learner.predictions(at=rows), [str(name) for name in learner.classes_]
     probs = found.probs.cpu().numpy().clip(max=1).astype(float)
     labels, confidence = np.array(classes, object)[probs.argmax(axis=1)], probs.max(axis=1)
-    novelty = learner.novelty(at=rows) if learner.state.familiar else np.full(len(rows), np.nan)
-    # Among a model's own images, one in twenty is this strange by definition.
-    is_strange = (novelty >= STRANGE) & (learner.state.memory is not None)
+    # Among a model's own images, one in twenty is strange by definition, so none is marked.
+    novelty, is_strange = strangeness or (learner.novelty(at=rows), np.zeros(len(rows), bool))
     is_near = session.is_near_a_label() if session.labels.checked else np.zeros(len(rows), bool)
     guesses = Predicted(
         classes, probs.argmax(axis=1), np.where(is_strange, -np.inf, confidence), is_near
@@ -75,9 +78,14 @@ def label_everything(
     return Labelled(table, assessment)
 
 
-def save_model(learner: Learner, path: Path) -> None:
-    """With its labelled images, so that it can learn from another folder."""
-    saving.save(replace(learner.state, memory=learner.state.remembered(pixels=True)), path)
+def save_model(learner: Learner, path: Path, unknown: np.ndarray | None = None) -> None:
+    """With its labelled images, to learn from another folder. `unknown` rows stay unfamiliar."""
+    state = learner.state
+    memory = state.remembered(pixels=True)
+    if unknown is not None and len(unknown):
+        known = np.setdiff1d(np.arange(len(state.pool)), unknown)
+        memory = replace(memory, familiar=state.familiar_among(known))
+    saving.save(replace(state, memory=memory), path)
 
 
 def as_paths(names: Iterable[str]) -> pd.Series:

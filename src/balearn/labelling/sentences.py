@@ -1,6 +1,7 @@
 """What a check shows, in words. The commands and the page say the same."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from balearn.base.wording import counted, some_of
@@ -44,14 +45,12 @@ def about_classes(assessment: Assessment) -> Iterator[str]:
     if missed := missed_classes(assessment):
         yield f"It often misses {some_of([score.label for score in missed], _NAMED, ', ')}."
     for score in missed[:_NAMED]:
-        taken_for = max(
-            (pair for pair in assessment.confusion if pair[0] == score.label != pair[1]),
-            key=assessment.confusion.__getitem__,
+        mistakes = Counter(
+            {g: n for (a, g), n in assessment.confusion.items() if a == score.label != g}
         )
-        yield (
-            f"It found {score.found} of the check's {score.answers} images of {score.label}, and "
-            f"mistook {assessment.confusion[taken_for]} for {taken_for[1]}."
-        )
+        mistook = "".join(f", and mistook {n} for {guess}" for guess, n in mistakes.most_common(1))
+        images = f"{score.answers} images of {score.label}"
+        yield f"It found {score.found} of the check's {images}{mistook}."
     label, share = assessment.commonest
     yield f"Always guessing {label}, the commonest class, would score {share:.0%} in the check."
 
@@ -63,6 +62,12 @@ def findings(assessment: Assessment) -> Iterator[str]:
         return
     if answers < fewest:
         yield f"A check needs at least {fewest} answers, and this has {answers}."
+    elif not assessment.check.is_dated:
+        yield (
+            "This check does not record when it was drawn, so the interval allows for every label "
+            "having come later, though not for labels that were chosen to mend its mistakes. For a "
+            "narrower and surer one, check afresh."
+        )
     elif assessment.check.going_on is not assessment.check:
         effect = "widens the interval" if assessment.accuracy else "leaves the accuracy unknown"
         yield (
@@ -70,9 +75,14 @@ def findings(assessment: Assessment) -> Iterator[str]:
             f"{effect}. Check again: it starts afresh, and the old answers become labels."
         )
     elif assessment.accuracy is None:
-        yield "So few answers say nothing about the other images. Check more of them."
+        yield "These answers say nothing about the other images. Check more of them."
     elif sample.gone:
         yield "The table has changed a little since the check. The interval allows for that."
+    if assessment.suspects:
+        yield (
+            "Labels that came after the check may have taught the model just the check's images. "
+            f"So {assessment.suspects:,} of its right guesses count as wrong, until a fresh check."
+        )
     if assessment.gaps and assessment.check.going_on is assessment.check:
         yield (
             f"The random sample has no answer for {counted(assessment.gaps, 'image')}, passed over "
@@ -102,7 +112,7 @@ def _about_near_copies(assessment: Assessment) -> Iterator[str]:
         return
     found, rest = assessment.accuracy_apart, assessment.open_rows - near
     yield (
-        f"{near:,} of the {assessment.open_rows:,} images that the model labelled are near copies "
+        f"{near:,} of the {assessment.open_rows:,} files that the model labelled are near copies "
         "of one that you labelled, such as another shot of the same thing. "
     ) + (
         f"On the other {rest:,} it is {with_interval(found, ' right')}."

@@ -76,6 +76,14 @@ class Session:
             pictures.copies, taught, given, self.seed, lambda c: pictures.files[pictures.row_of[c]]
         )
 
+    def without_check(self) -> "Session":
+        """With the check's answers as labels to train on."""
+        labels = self.labels
+        answers = {name: label for name, label in labels.checked.items() if label != SKIP}
+        skipped = labels.skipped.union(labels.checked.keys() - answers.keys())
+        labels = Labels(labels.labels | answers, skipped, labels.places, labels.notices)
+        return Session(self.pictures, labels, self.seed)
+
     def is_near_a_label(self) -> np.ndarray:
         return np.isin(self.pictures.groups, self.pictures.groups[list(self.given)])
 

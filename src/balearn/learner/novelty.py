@@ -56,6 +56,15 @@ class Familiar:
         found = self._strangeness(self.frame.points(features))
         return np.searchsorted(np.sort(self._own_strangeness), found) / len(self.sample)
 
+    def are_near(self, features: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Whether each is nearer to one of `others` than a strange image is to its neighbours."""
+        distances = distances_between(*map(self.frame.points, (features, others)))
+        return distances.min(axis=1, initial=np.inf) <= np.quantile(self._own_strangeness, STRANGE)
+
+    @property
+    def can_test(self) -> bool:
+        return bool(self.groups.max() + 1 >= _LEAST_TESTED)
+
     def has_drifted(self, features: np.ndarray, thumbnails: np.ndarray | None) -> bool | None:
         """From a random sample of a new folder. None if there are too few different images.
 
@@ -64,7 +73,7 @@ class Familiar:
         """
         points = self.frame.points(features)
         groups = _bursts(points, thumbnails)
-        if min(groups.max(), self.groups.max()) + 1 < _LEAST_TESTED:
+        if not self.can_test or groups.max() + 1 < _LEAST_TESTED:
             return None
         random = np.random.default_rng(0)
         far = self._are_far(self._strangeness(points), groups, random)

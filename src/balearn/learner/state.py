@@ -161,7 +161,10 @@ class LearnerState:
     def familiar(self) -> Familiar | None:
         if self.memory:
             return self.memory.familiar
-        order = np.random.default_rng(self.seeds.of_run("familiar")).permutation(len(self.pool))
+        return self.familiar_among(np.arange(len(self.pool)))
+
+    def familiar_among(self, positions: np.ndarray) -> Familiar:
+        order = np.random.default_rng(self.seeds.of_run("familiar")).permutation(positions)
         return Familiar.of(*self.compared(order[:MOST_FAMILIAR]))
 
     def compared(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

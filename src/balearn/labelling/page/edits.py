@@ -67,6 +67,9 @@ def renamed(table: Contents, old: str, new: str) -> Contents:
     new = _existing(others, new) or _checked(new, others)
     classes = others if new in others else [new if c == old else c for c in table.classes]
     entries = {c: e._replace(label=new) if e.label == old else e for c, e in table.entries.items()}
+    for content, entry in entries.items():
+        if entry.mark and entry.mark == entry.mark.sealed(content, old):
+            entries[content] = entry._replace(mark=entry.mark.sealed(content, new))
     moves = {former: new if now == old else now for former, now in table.renamed.items()}
     moves = {former: now for former, now in (moves | {old: new}).items() if former != new}
     return Contents(entries, tuple(classes), moves)

@@ -66,14 +66,16 @@ def open_desk(job: Job, label_files: Sequence[Path], say: Callable[[str], None])
         table = LabelTable(job.out)
         if files := [file for file in label_files if file.resolve() != table.path.resolve()]:
             contents = cache(lambda: scan(job.folder, sorted(paths)).contents)
-            encoding = settings.data.encoding
+            encoding, notices = settings.data.encoding, list[str]()
             with cache_scratch() as scratch:
-                files = [with_the_pages_labels(f, scratch / str(n)) for n, f in enumerate(files)]
+                files = [
+                    with_the_pages_labels(f, scratch / str(n), notices) for n, f in enumerate(files)
+                ]
                 given = read_labels(
                     files, paths, root=job.folder, encoding=encoding, contents=contents
                 )
             table.write(edits.imported(table.now, given, contents()))
-            for notice in given.notices:
+            for notice in (*notices, *given.notices):
                 say(notice)
         desk = Desk(job, table, Catalogue.of(found, len(paths)), settings.seed)
         desk.say = say

@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 
 from balearn.base.errors import DamagedFileError, InputError
 from balearn.base.storage import atomic_path, read_json, write_json
-from balearn.base.wording import printable
+from balearn.base.wording import counted, printable
 from balearn.data.collection import natural_order
 from balearn.data.labels.cells import SKIP, label_in
 from balearn.data.labels.marks import check_cell, content_cell, marks_reader
@@ -61,7 +61,7 @@ class LabelTable:
             if 0 <= (age := time.time() - self.path.stat().st_mtime) < _QUIET:
                 time.sleep(_QUIET - age)
                 continue
-            self._log.add(*_edits(self._log, _read(self.path)))
+            self._log.add(*_edits(self._log, _read(self.path)[0], self.now.renamed))
             entries = dict(self._log.latest)
             self.now = self.now._replace(entries=entries, classes=_all(self.now.classes, entries))
             self._stamp = stamp
@@ -99,27 +99,28 @@ def is_the_pages(folder: Path) -> bool:
     return (folder / FILE_NAME).exists() or all((folder / n).exists() for n in (LABELS, _CLASSES))
 
 
-def beyond(table: Path) -> dict[str, Entry] | None:
-    """All of the page's labels, if `table` is its view and a spreadsheet has saved an older one."""
-    if table.name != LABELS or not table.is_file() or not table.with_name(FILE_NAME).exists():
-        return None
-    log, rows = Annotations(table.parent), _read(table)
-    entries = log.latest | _edits(log, rows)[0]
-    is_current = all(c in rows and rows[c][0][1:] == entry[1:] for c, entry in entries.items())
-    return None if is_current else entries
-
-
-def with_the_pages_labels(table: Path, scratch: Path) -> Path:
+def with_the_pages_labels(table: Path, scratch: Path, notices: list[str]) -> Path:
     """`table`, or else a new one in the folder `scratch` that has what a stale save left out."""
-    if (entries := beyond(table)) is None:
+    if table.name != LABELS or not table.is_file() or not table.with_name(FILE_NAME).exists():
         return table
+    log, (rows, others) = Annotations(table.parent), _read(table, strict=False)
+    entries = log.latest | _edits(log, rows, _read_classes(table.with_name(_CLASSES)).renamed)[0]
+    named = {entry.path for entry in others}
+    entries = {c: entry for c, entry in entries.items() if c in rows or entry.path not in named}
+    shown = {content: row[1:] for content, (row, _) in rows.items()}
+    if not (newer := sum(shown.get(c, ("", None)) != e[1:] for c, e in entries.items())):
+        return table
+    notices.append(
+        f"{table} lacks {counted(newer, 'answer')} from the page, which {FILE_NAME} has supplied. "
+        "To take a label back, empty its cell."
+    )
     scratch.mkdir()
-    (whole := scratch / LABELS).write_bytes(_as_csv(entries, {}))
+    (whole := scratch / LABELS).write_bytes(_as_csv(entries, {}, others))
     return whole
 
 
 def _edits(
-    log: Annotations, rows: Mapping[str, tuple[Entry, int | None]]
+    log: Annotations, rows: Mapping[str, tuple[Entry, int | None]], renamed: Mapping[str, str]
 ) -> tuple[dict[str, Entry], dict[int, Entry]]:
     """The new entries that these rows call for, and the rows that have changed, by number."""
     entries, saved = dict[str, Entry](), dict[int, Entry]()
@@ -130,7 +131,7 @@ def _edits(
         number = number if number is not None and number in numbers else numbers[0]
         if row[1:] != (before := log.saved[number])[1:]:
             saved[number], now = row, log.latest[content]
-            label = now.label if row.label == before.label else row.label
+            label = now.label if row.label == before.label else renamed.get(row.label, row.label)
             mark = now.mark if row.mark == before.mark else row.mark
             if (new := Entry(now.path, label, mark if label else None)) != now:
                 entries[content] = new
@@ -157,45 +158,64 @@ def _read_classes(path: Path) -> _Classes:
         ) from error
 
 
-def _as_csv(entries: Mapping[str, Entry], numbers: Mapping[str, list[int]]) -> bytes:
+def _as_csv(
+    entries: Mapping[str, Entry], numbers: Mapping[str, list[int]], others: Iterable[Entry] = ()
+) -> bytes:
     lines = [_line(c, entry, numbers.get(c, [0])[-1]) for c, entry in entries.items()]
+    lines += [_csv([guard(entry.path), guard(entry.label)]) for entry in others]
     return encoded("".join([",".join(_HEADER) + "\r\n", *lines]))
 
 
 @lru_cache(maxsize=2**17)
 def _line(content: str, entry: Entry, number: int) -> str:
     cells = guard(printable(entry.path)), guard_label(entry.label), content_cell(content)
-    csv.writer(line := io.StringIO()).writerow([*cells, check_cell(entry.mark), f"entry {number}"])
+    return _csv([*cells, check_cell(entry.mark), f"entry {number}"])
+
+
+def _csv(cells: list[str]) -> str:
+    csv.writer(line := io.StringIO()).writerow(cells)
     return line.getvalue()
 
 
-def _read(path: Path) -> dict[str, tuple[Entry, int | None]]:
-    """As a spreadsheet may have saved it, but with nothing that writing it again would lose."""
-    advice = "move it elsewhere, and pass it with --labels"
+def _read(
+    path: Path, strict: bool = True
+) -> tuple[dict[str, tuple[Entry, int | None]], list[Entry]]:
+    """The page's rows as a spreadsheet may have saved them, and any rows that the user added.
+
+    `strict` refuses whatever writing the file again would lose.
+    """
+    advice = "rename it, and pass it with --labels"
     for sheet in read_sheets(path, []):
         header = None
         with suppress(InputError):  # at the wrong delimiter
             header = next(sheet.rows(), None)
-        if header and [c.lower() for c in header.cells if c] in (_HEADER, _HEADER[:-1]):
+        names = [cell.lower() for cell in header.cells] if header else []
+        is_whole = list(filter(None, names)) in (_HEADER, _HEADER[:-1])
+        if header and (is_whole or (not strict and {"path", "label"} <= set(names))):
             break
     else:
         if not path.read_bytes().strip():
-            return {}
+            return {}, []
         raise InputError(f"{path} should have just the columns {', '.join(_HEADER)}: {advice}")
-    rows, marks = dict[str, tuple[Entry, int | None]](), marks_reader(header)
+    rows, others, marks = dict[str, tuple[Entry, int | None]](), list[Entry](), marks_reader(header)
+    columns = [names.index(name) if name in names else None for name in _HEADER]
     for row in list(sheet.rows())[1:]:
         try:
-            (content, mark), number = marks(row), _NUMBER.fullmatch(row.cell(4).lower())
-            is_ours = (
-                content and bool(row.cell(3)) == bool(mark) and bool(row.cell(4)) == bool(number)
+            (content, mark), (file, label, _, check, entry_cell) = (
+                marks(row),
+                map(row.cell, columns),
             )
-            if not is_ours or any(row.cells[len(_HEADER) :]):
+            number = _NUMBER.fullmatch(entry_cell.lower())
+            is_ours = content and bool(check) == bool(mark) and bool(entry_cell) == bool(number)
+            if strict and (not is_ours or any(row.cells[len(_HEADER) - ("entry" not in names) :])):
                 raise InputError(f"this is not a row of the page's: {advice}")
-            label = label_in(unguard_value(row.cell(1)) if number else row.cell(1))
-            entry = Entry(unguard(row.cell(0)), label, mark)
+            entry = Entry(unguard(file), label_in(unguard_value(label) if number else label), mark)
+            if not content:
+                others.append(entry)
+                continue
             other = rows.setdefault(content, (entry, int(number[1]) if number else None))[0]
             if other.label != entry.label:
                 raise InputError(f"{entry.path} is both {entry.label!r} and {other.label!r}")
         except InputError as error:
             raise InputError(f"{path}, row {row.number}: {error}") from None
-    return rows
+    return rows, others

@@ -108,6 +108,8 @@ def _scored(now: Snapshot, view: View) -> tuple[np.ndarray, np.ndarray]:
 
 def _card(now: Snapshot, view: View, content: str, mark: Mark | None) -> dict[str, Any]:
     entry = now.entries.get(content)
+    if mark and (guessed := now.guesses(content)):
+        mark = mark.sealed(content, guessed[0][0])
     if content in now.check.given:
         mark = now.check.given[content][1]
     guesses: list[tuple[str, float | None]] = []
