@@ -173,6 +173,7 @@ def test_a_released_study_on_data_that_is_read_otherwise_keeps_its_results(make_
     folder.adopt(plan := plan_of(folder.root, settings))
     record = json.loads(folder.plan_file.read_text())
     del (dataset := record["description"]["datasets"][0])["contents"]  # as the release has it
+    del dataset["near_copies"]
     dataset["fingerprint"] += "x" * differs
     folder.plan_file.write_text(json.dumps(record))
     (folder.root / "report.html").write_text(page := "<title>Active learning on photos")

@@ -156,10 +156,10 @@ def test_unreadable_images_and_copies_are_reported(make_images, load):
     Image.open(root / "train/cat/0.png").save(root / "test/cat/copy.bmp")
     shutil.copy(root / "train/cat/1.png", root / "train/dog/twin.png")
     info, data = load("photos")
-    assert info.train_counts == tuple(np.bincount(data.train_labels)) == (5, 6)
-    skipped, (leaked, conflicting) = " ".join(info.notes), data.notices
+    assert info.train_counts == tuple(np.bincount(data.train_labels)) == (4, 6)
+    skipped, (conflicting,) = " ".join(info.notes), data.notices
     assert "empty.jpg (the file is empty)" in skipped and "page.jpg (not in a" in skipped
-    assert "test/cat/copy.bmp = train/cat/0.png" in leaked
+    assert "identical to a test image: train/cat/0.png" in skipped
     assert "train/dog/twin.png = train/cat/1.png" in conflicting
 
 

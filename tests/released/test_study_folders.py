@@ -126,7 +126,7 @@ def test_the_command_keeps_a_finished_study_that_has_lost_its_checkpoints(tmp_pa
 def test_a_folder_of_format_2_keeps_its_split_and_goes_on(tmp_path):
     out = shutil.copytree(FORMAT_2, tmp_path / "out")
     shutil.copytree(FORMAT_1 / "frugal/shapes", tmp_path / "shapes")
-    run_here(out, settings_of("frugal"))
+    run_here(out, yaml.safe_load((out / "study.yaml").read_text()), {"loop.budget": 10})
     for table in ("results", "acquired"):
         stored = pd.read_parquet(FORMAT_2 / f"{table}.parquet")
         found = pd.read_parquet(out / f"{table}.parquet")
@@ -138,6 +138,6 @@ def test_results_on_data_that_now_reads_differently_are_kept_aside(tmp_path):
     out = shutil.copytree(FORMAT_2, tmp_path / "out")
     shutil.copytree(FORMAT_1 / "frugal/shapes", tmp_path / "shapes")
     (tmp_path / "shapes/plain/23.png").unlink()
-    run_here(out, settings_of("frugal"), {"loop.budget": 6})
+    call([*BALEARN, "run", shutil.copy(out / "study.yaml", tmp_path), "--out", str(out)])
     kept = out / "earlier-results/results.parquet"
     assert kept.read_bytes() == (FORMAT_2 / "results.parquet").read_bytes()

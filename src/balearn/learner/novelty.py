@@ -26,7 +26,8 @@ MOST_FAMILIAR, MOST_TESTED = 2000, 500  # images in a random sample
 STRANGE = 0.95  # a novelty
 _NEAREST, _NEIGHBOURS = 3, 10
 _TAIL = 0.2  # of the images, the furthest, which the test of distance looks at
-_RISK, _PERMUTATIONS = 0.02, 999  # for each of the two tests
+# Low, since bursts that go unnoticed raise the false alarms several times over.
+_RISKS, _PERMUTATIONS = (0.01, 0.005), 1999
 # Wider than near copies: two shots of one object that were missed would look like a new kind.
 _RELATED = OF_FEATURES._replace(share=0.7, most=0.4)
 # Narrower than near copies: a new class whose images are much alike would count as one burst.
@@ -78,15 +79,16 @@ class Familiar:
         random = np.random.default_rng(0)
         far = self._are_far(self._strangeness(points), groups, random)
         crowded = self._are_crowded(points[one_of_each(groups)], random)
-        return any((found >= found[0]).mean() <= _RISK for found in (far, crowded))
+        chances = [(found >= found[0]).mean() for found in (far, crowded)]
+        return bool(np.less_equal(chances, _RISKS).any())
 
     def _are_far(
         self, strangeness: np.ndarray, groups: np.ndarray, random: Generator
     ) -> np.ndarray:
         """A statistic, and then its values by chance. A burst is one draw, weighed by its size."""
         pooled = np.r_[strangeness, self._own_strangeness]
-        ranks = len(pooled) - np.sort(pooled).searchsorted(pooled)  # from 1, for the strangest
-        of_images = np.log(_TAIL * len(ranks) / ranks).clip(0)
+        ranks = len(pooled) - np.searchsorted(np.sort(pooled), pooled)  # from 1, for the strangest
+        of_images = np.log(_TAIL * len(pooled) / ranks).clip(0)
         both = np.r_[groups, groups.max() + 1 + self.groups]
         scores, sizes = np.bincount(both, of_images) / np.bincount(both), np.bincount(groups)
         return scores[_deals(len(sizes), len(scores), random)] @ sizes

@@ -70,21 +70,16 @@ class Options:
         for name in filter(None, [*named, settings.trunk, settings.network]):
             if plugins.is_target(str(name)) and name not in code:
                 plugins.search_in(Path.cwd())
-        options = cls(settings, frozenset(keys), resolver, model, function, recipe)
-        options.check_recipe_applies(model)
-        return options
+        return cls(settings, frozenset(keys), resolver, model, function, recipe)
 
     def check_recipe_applies(self, model: Choice) -> None:
-        """A model with no network follows no recipe, though `frugal` may name its trunk."""
+        """Whoever sets a recipe and names no model expects a network, and must not get `gp`."""
         of_recipes = (key for key in self.given if key.partition(".")[0] in ("recipe", *RECIPES))
-        # Only a model that was named can work on pixels, whose first batch is clustered.
-        useful = ["frugal.trunk", *["frugal.cluster_by"] * ("models" in self.given)]
-        idle = sorted(key for key in of_recipes if key not in useful)
-        if idle and not find_model(model.method.base).has_network:
-            default = "" if "models" in self.given else ", the default here,"
+        idle = sorted(key for key in of_recipes if key != "frugal.trunk")
+        if idle and "models" not in self.given and not find_model(model.method.base).has_network:
             raise InputError(
-                f"{idle[0]} is for a network, and the model {model.name}{default} trains none: "
-                "leave it out, or name a network with models=, such as models=mcdo"
+                f"{idle[0]} is for a network, and the model {model.name}, the default here, trains "
+                "none: leave it out, or name a network with models=, such as models=mcdo"
             )
 
     def check_function(self) -> None:

@@ -105,7 +105,9 @@ def test_a_fourth_channel_that_the_file_does_not_explain_is_no_transparency(tmp_
 
 
 def test_an_arrays_infrared_is_no_transparency(tmp_path, load):
-    np.savez(tmp_path / "a.npz", x_train=FOUR, y_train=[0, 1] * 3, x_test=FOUR[:2], y_test=[0, 1])
+    np.savez(
+        tmp_path / "a.npz", x_train=FOUR, y_train=[0, 1] * 3, x_test=FOUR[:2, ::-1], y_test=[0, 1]
+    )
     info, data = load("a.npz")
     assert (data.train_images == RGB).all() and "fourth channel of 8" in " ".join(info.notes)
 

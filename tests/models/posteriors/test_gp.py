@@ -107,7 +107,7 @@ def test_samples_agree_with_the_prediction_and_the_covariance():
         (X, {}, "gp on features, variance_reduction"),
         (X, {"functions": "margin"}, "gp on features, margin"),
         (X, {"models": "bbb"}, "bbb on features, margin"),
-        (X, {"frugal": {"effort": 8}}, "mcdo on features, margin"),
+        (X, {"models": "mcdo", "frugal": {"effort": 8}}, "mcdo on features, margin"),
         (X.reshape(-1, 8, 8), {}, "mcdo on small, margin"),
     ],
 )
