@@ -148,12 +148,13 @@ def test_a_saved_model_takes_the_same_files_from_the_hub_or_a_folder(hub, shapes
 @pytest.mark.parametrize("given", [{"recipe": "frugal"}, {"frugal": {"effort": 1}}])
 def test_a_recipes_settings_never_choose_the_model(vit, encoded, shapes, given):
     x = shapes["x_train"]
-    for inputs, more in [(x, {"trunk": vit}), (np.eye(4), {}), (x, {"models": "gp"})]:
+    for inputs, more in [(x, {"trunk": vit}), (np.eye(4), {})]:
         with pytest.raises(balearn.InputError, match=r"is for a network.*models=mcdo"):
             balearn.Learner(inputs, **given, **more)
     assert not encoded
     assert "mcdo on features" in repr(balearn.Learner(np.eye(4), models="mcdo", **given))
     assert "gp on" in repr(balearn.Learner(x[:4], frugal={"trunk": vit}))
+    assert "gp on" in repr(balearn.Learner(np.eye(4), models="gp", **given))
 
 
 def test_a_function_of_pixels_gets_pixels_and_not_features(vit, shapes):

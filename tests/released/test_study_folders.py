@@ -126,7 +126,8 @@ def test_the_command_keeps_a_finished_study_that_has_lost_its_checkpoints(tmp_pa
 def test_a_folder_of_format_2_keeps_its_split_and_goes_on(tmp_path):
     out = shutil.copytree(FORMAT_2, tmp_path / "out")
     shutil.copytree(FORMAT_1 / "frugal/shapes", tmp_path / "shapes")
-    run_here(out, yaml.safe_load((out / "study.yaml").read_text()), {"loop.budget": 10})
+    study = shutil.copy(out / "study.yaml", tmp_path)
+    call([*BALEARN, "run", study, "--out", str(out), "--set", "loop.budget=10"])
     for table in ("results", "acquired"):
         stored = pd.read_parquet(FORMAT_2 / f"{table}.parquet")
         found = pd.read_parquet(out / f"{table}.parquet")
