@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from balearn.base.wording import counted, printable
 from balearn.data.collection import natural_order
 from balearn.data.labels.cells import SKIP, label_in
 from balearn.data.labels.marks import check_cell, content_cell, marks_reader
+from balearn.data.labels.rows import Row
 from balearn.data.labels.sheets import read_sheets
 from balearn.data.labels.spreadsheet import encoded, guard, guard_label, unguard, unguard_value
 from balearn.labelling.page.annotations import FILE_NAME, Annotations, Entry
@@ -29,6 +31,7 @@ from balearn.labelling.page.annotations import FILE_NAME, Annotations, Entry
 LABELS, _CLASSES = "labels.csv", "classes.json"
 _HEADER = ["path", "label", "content", "check", "entry"]
 _NUMBER = re.compile(r"entry ([0-9]{1,18})")
+_HEADER_WITHIN = 20  # rows, under a title
 _QUIET = 0.3  # seconds without a change, after which a spreadsheet has finished writing
 
 
@@ -188,10 +191,11 @@ def _read(
     for sheet in read_sheets(path, []):
         header = None
         with suppress(InputError):  # at the wrong delimiter
-            header = next(sheet.rows(), None)
-        names = [cell.lower() for cell in header.cells] if header else []
-        is_whole = list(filter(None, names)) in (_HEADER, _HEADER[:-1])
-        if header and (is_whole or (not strict and {"path", "label"} <= set(names))):
+            top = islice(sheet.rows(), 1 if strict else _HEADER_WITHIN)
+            header = next((row for row in top if {"path", "label"} <= set(_names(row))), None)
+        names = _names(header) if header else []
+        is_whole = sorted(filter(None, names)) in (sorted(_HEADER), sorted(_HEADER[:-1]))
+        if header and (is_whole or not strict):
             break
     else:
         if not path.read_bytes().strip():
@@ -199,7 +203,7 @@ def _read(
         raise InputError(f"{path} should have just the columns {', '.join(_HEADER)}: {advice}")
     rows, others, marks = dict[str, tuple[Entry, int | None]](), list[Entry](), marks_reader(header)
     columns = [names.index(name) if name in names else None for name in _HEADER]
-    for row in list(sheet.rows())[1:]:
+    for row in (row for row in sheet.rows() if row.number > header.number):
         try:
             (content, mark), (file, label, _, check, entry_cell) = (
                 marks(row),
@@ -207,7 +211,9 @@ def _read(
             )
             number = _NUMBER.fullmatch(entry_cell.lower())
             is_ours = content and bool(check) == bool(mark) and bool(entry_cell) == bool(number)
-            if strict and (not is_ours or any(row.cells[len(_HEADER) - ("entry" not in names) :])):
+            if strict and (
+                not is_ours or any(cell for n, cell in enumerate(row.cells) if n not in columns)
+            ):
                 raise InputError(f"this is not a row of the page's: {advice}")
             entry = Entry(unguard(file), label_in(unguard_value(label) if number else label), mark)
             if not content:
@@ -219,3 +225,7 @@ def _read(
         except InputError as error:
             raise InputError(f"{path}, row {row.number}: {error}") from None
     return rows, others
+
+
+def _names(header: Row) -> list[str]:
+    return [cell.lower() for cell in header.cells]
