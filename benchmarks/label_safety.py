@@ -25,7 +25,7 @@ TABS, IMAGES = 3, 198
 
 
 def stored(out):
-    with (out / "labels.csv").open(newline="") as file:
+    with (out / "labels.csv").open(newline="", encoding="utf-8-sig") as file:
         return {row["path"]: row["label"] for row in csv.DictReader(file)}
 
 

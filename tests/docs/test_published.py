@@ -32,8 +32,14 @@ def test_the_page_and_its_figures_are_those_of_the_kept_results():
 
 
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("results/published/*/")), ids=lambda p: p.name)
-def test_a_kept_experiment_is_small_and_can_be_run_again(folder):
+def test_a_kept_experiment_is_small_and_can_be_run_again(folder, tmp_path):
     assert read_yaml(folder / "study.yaml") == read_yaml(recording.study_files(ROOT)[folder.name])
+    if (folder / "work").is_dir():  # unfinished: its jobs' outputs, which a run must take as done
+        stored = {f"work/{path.parent.name}/{path.name}" for path in folder.glob("work/*/*")}
+        shutil.copytree(folder / "work", tmp_path / "work")
+        plan = plan_study(read_yaml(folder / "study.yaml"), tmp_path, StudyFolder(tmp_path))
+        assert stored and stored <= {job.output for job in plan.jobs.values()}
+        return
     (kept,) = (path for path in folder.iterdir() if path.name != "study.yaml")
     assert kept.name in ("results.parquet", "summary.csv")
     assert kept.stat().st_size < 2**22
