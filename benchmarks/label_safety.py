@@ -84,7 +84,7 @@ def full_disk(folder, disk):
             if status == 200:
                 acknowledged[card["name"]] = answer["label"]
             else:
-                assert b"No space left" in reply
+                assert b"No space left" in reply or b"disk is full" in reply
                 refused.append(answer)
         lost = len(acknowledged.items() - stored(out).items())
         (disk / "filler").unlink()
