@@ -1,8 +1,11 @@
 """A saved model on next week's folder."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
-from digit_folders import NAMES, read, write_digits
+from digit_folders import NAMES, NEAREST, NearestMean, read, write_digits
 from PIL import Image, ImageFilter
 
 import balearn
@@ -86,6 +89,19 @@ def test_labels_of_known_classes_leave_a_new_one_strange(weeks, tmp_path):
         balearn.predict(tmp_path / "new", {known: "na"}, model=model)
 
 
+def test_a_model_on_a_trunk_learns_from_its_features_alone(weeks, tmp_path):
+    truth, vit = weeks[0], Path(__file__).parents[1] / "released/format-1/pretrained/vit"
+    old, new = ([file.name for file in (tmp_path / name).iterdir()] for name in ("old", "new"))
+    more = {"trunk": str(vit), "save_model": (model := tmp_path / "vit.model")}
+    balearn.predict(tmp_path / "old", {path: truth[path] for path in old[:30]}, **more)
+    shutil.rmtree(tmp_path / "old")
+    labels = answered(balearn.suggest(tmp_path / "new", model=model), truth)
+    found = balearn.predict(tmp_path / "new", labels, model=model, save_model=model)
+    memory = balearn.load(model).state.memory
+    assert len(found.table) == len(new) and sum(found.counts.values()) == len(memory.inputs) == 50
+    assert memory.inputs.ndim == 2 and len(memory.familiar.sample) > 300 + 100
+
+
 def test_a_learner_saves_none_of_its_pixels_and_so_cannot_be_taught_that_way(photos, tmp_path):
     folder, truth = photos
     learner = balearn.Learner(folder, **GP)
@@ -96,6 +112,10 @@ def test_a_learner_saves_none_of_its_pixels_and_so_cannot_be_taught_that_way(pho
     with pytest.raises(balearn.InputError, match="holds none of its images"):
         balearn.suggest(folder, model=tmp_path / "a.model")
     assert len(balearn.suggest(folder, model=learner, n=1000).table) == 140
+
+    own = balearn.Learner(folder, **NEAREST).teach(range(20), list(learner.labels.values()))
+    own.save(tmp_path / "own.model")
+    assert balearn.load(tmp_path / "own.model", models=NearestMean).state.memory.arrays() == {}
 
 
 def test_novelty_is_the_rank_of_the_distance_to_the_three_nearest():

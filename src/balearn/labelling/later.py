@@ -133,7 +133,7 @@ class LaterFolder:
             whose = "folder has" if self.memory.familiar.can_test else "model has seen"
             yield f"The {whose} too few different images to tell whether they have drifted."
         else:
-            yield "No drift was found: as a whole, these images look like the model's own."
+            yield "No drift was found. Only a check can rule out a new class that looks familiar."
         if strange:
             yield (
                 f"Stranger than {STRANGE:.0%} of the model's own images: {strange:,} of "

@@ -181,11 +181,13 @@ class LearnerState:
             return self.fit.predictor.features(images, indices).cpu().numpy()
 
     def remembered(self, pixels: bool = False) -> Memory:
-        """Unless `pixels`, labelled images are kept only if they are features."""
+        """Unless `pixels`, no image is kept, and only features are."""
         if self.memory:
             return self.memory
         positions, is_features = list(self.labels.train), self.pool.images.is_features
-        familiar = self.familiar if is_features or self.fit else None
+        # A posterior that defines no features has the pixels for those.
+        has_features = self.fit and type(self.fit.posterior).features is not Posterior.features
+        familiar = self.familiar if is_features or has_features or (pixels and self.fit) else None
         if not (is_features or pixels):
             return Memory(familiar)
         inputs = self.pool.images.values[self.on_device(np.array(positions))].cpu().numpy()
