@@ -148,7 +148,7 @@ def test_near_copies_of_a_label_are_measured_apart(tmp_path):
     more = {int(path[-7:-4]) // 5: path for path in rest.path}
     more = {path: truth[path] for burst, path in more.items() if burst in bursts}
     mended = balearn.predict(folder, [labels, more, check], models="gp")
-    assert mended.confusion.to_numpy().trace() > 85 and "are not counted" in " ".join(mended.notes)
+    assert mended.confusion.to_numpy().trace() > 85 and "count as wrong" in " ".join(mended.notes)
     assert mended.accuracy.low <= found.accuracy.low and mended.accuracy.estimate < 0.85
 
 
