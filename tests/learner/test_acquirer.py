@@ -42,7 +42,8 @@ def test_batchbald_gets_drawn_weights_from_bbb():
 @pytest.mark.parametrize(
     ("name", "base", "scoring", "passes"),
     [
-        ("margin", "mcdo", "auto", [(3000, "screen"), (250, "exact")]),
+        ("margin", "mcdo", "auto", [(3000, "mean_screen"), (250, "exact")]),
+        ("bald", "mcdo", "auto", [(3000, "screen"), (250, "exact")]),
         ("margin", "mcdo", "exact", [(3000, "exact")]),
         ("margin", "bbb", "auto", [(3000, "exact")]),
         ("vote_entropy", "mcdo", "auto", [(3000, "exact")]),
@@ -59,6 +60,22 @@ def test_what_is_screened(monkeypatch, name, base, scoring, passes):
     monkeypatch.setattr(HeadPredictor, "blocks", spy)
     acquire(name, base, scoring=scoring)
     assert seen == passes
+
+
+@pytest.mark.parametrize("error", [0, 0.05, 0.3, 30])
+def test_the_worse_a_screen_is_the_more_is_scored_exactly(monkeypatch, error):
+    true, noise = torch.rand(2, 6000, generator=torch.Generator().manual_seed(0))
+    true, rescored = (true * 500).round() / 500, []  # with ties
+
+    def scores(self, indices, sampling="exact"):
+        rescored.extend(indices.tolist() * (sampling == "exact"))
+        return (true + error * noise * (sampling != "exact"))[indices]
+
+    monkeypatch.setattr(Acquirer, "scores", scores)
+    chosen, _ = acquire("margin")
+    assert torch.equal(chosen, POOL[true[POOL].argsort(descending=True, stable=True)[:5]])
+    least, most = {0: (250, 250), 0.05: (250, 500), 0.3: (500, 2900), 30: (3000, 3000)}[error]
+    assert least <= len(set(rescored)) == len(rescored) <= most
 
 
 @settings(derandomize=True, deadline=None)

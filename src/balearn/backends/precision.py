@@ -1,12 +1,14 @@
-"""Reduced precision, where it is faster and not emulated: bfloat16, or else 8-bit integers."""
+"""Reduced precision, where it is faster and not emulated: bfloat16 and 8-bit integers."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-# Inputs keep to seven bits, since AVX2 adds pairs of products in 16 and would saturate.
+# Values keep to seven bits, since AVX2 adds pairs of products in 16 and would saturate.
 _LEVELS = 127
-_HALF = torch.tensor(0.5)  # so that cutting off the fraction rounds
-_LEAST_PRODUCTS = 256  # for each output; with fewer, rounding the input costs more than it saves
+_TINY = 1e-20
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
@@ -20,35 +22,79 @@ def has_eight_bits(device: torch.device) -> bool:
     return device.type == "cpu" and x86 and hasattr(torch.ops.onednn, "qconv_pointwise")
 
 
-def quickest_dtype(device: torch.device) -> torch.dtype:
-    """For work that may be rough."""
-    if has_native_bfloat16(device):
-        return torch.bfloat16
-    return torch.int8 if has_eight_bits(device) else torch.float32
+def quickest_float(device: torch.device) -> torch.dtype:
+    return torch.bfloat16 if has_native_bfloat16(device) else torch.float32
+
+
+class Levels(NamedTuple):
+    """Bytes that stand for (byte - zero) × step."""
+
+    step: float
+    zero: int
+
+    @classmethod
+    def of(cls, example: Tensor) -> "Levels":
+        """The example takes seven bits. The eighth is for values up to twice as large."""
+        low, high = min(example.amin().item(), 0), max(example.amax().item(), _TINY)
+        step = (high - low) / _LEVELS
+        return cls(step, round(-low / step))
+
+    def encode(self, x: Tensor) -> Tensor:
+        levels = (x / self.step).add_(self.zero + 0.5).clamp_(0, 255)
+        return levels.to(torch.int16).to(torch.uint8)  # quicker than in one step
+
+    def decode(self, levels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        x = levels.to(dtype)
+        return (x.sub_(self.zero) if self.zero else x).mul_(self.step)
+
+
+def _rounded_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """As int8, and the step of each."""
+    steps = rows.abs().amax(dim=1).float().clamp_min(_TINY) / _LEVELS
+    return (rows / steps[:, None]).round_().to(torch.int8), steps
 
 
 class EightBitConvolution:
-    """From float32 to float32. The input must not be negative, and is overwritten.
-
-    It uses oneDNN's private operators, and is 2.7 times as fast as a convolution in float32.
-    """
+    """A convolution and ReLU, from bytes to bytes, by oneDNN's private operators."""
 
     @staticmethod
     def suits(layer: nn.Conv2d) -> bool:
         plain = layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
-        return plain and layer.groups == 1 and layer.weight[0].numel() >= _LEAST_PRODUCTS
+        return plain and layer.groups == 1
 
-    def __init__(self, layer: nn.Conv2d, weight: Tensor, bias: Tensor) -> None:
-        self.bias, self.zeros = bias, torch.zeros(len(weight), dtype=torch.int64)
-        self.geometry = list(layer.stride), list(layer.padding), list(layer.dilation), 1
-        self.steps = weight.abs().amax(dim=(1, 2, 3)).clamp_min(1e-20) / _LEVELS
-        levels = (weight / self.steps.view(-1, 1, 1, 1)).round().to(torch.int8).contiguous()
-        self.packed = torch.ops.onednn.qconv_prepack(levels, self.steps, 1.0, 0, *self.geometry)
+    def __init__(
+        self, layer: nn.Conv2d, weight: Tensor, bias: Tensor, inputs: Levels, outputs: Levels
+    ) -> None:
+        geometry = list(layer.stride), list(layer.padding), list(layer.dilation), 1
+        # The processor multiplies four channels at once, so a lone one's columns become channels.
+        is_lone = weight.shape[1] == 1 and geometry[:3] == ([1, 1], [0, 0], [1, 1])
+        self.columns = weight.shape[3] if is_lone else 1
+        weight = weight.transpose(1, 3) if is_lone else weight
+        levels, steps = _rounded_rows(weight.flatten(1))
+        packed = torch.ops.onednn.qconv_prepack(
+            levels.reshape(weight.shape).contiguous(), steps, *inputs, *geometry
+        )
+        zeros = torch.zeros(len(weight), dtype=torch.int64)
+        self.arguments = *inputs, packed, steps, zeros, bias, *geometry, *outputs
+
+    def __call__(self, levels: Tensor) -> Tensor:
+        if self.columns > 1:
+            windows = levels[:, 0].unfold(2, self.columns, 1)
+            levels = torch.stack(windows.unbind(3), dim=3).movedim(3, 1)
+        return torch.ops.onednn.qconv_pointwise(levels, *self.arguments, None, "relu", [], "")
+
+
+class EightBitProducts:
+    """`x @ weight.T` for several weights, to within about 3%: [n, inputs] -> [n, weights, units].
+
+    Each row of `x` is rounded alone, so that its neighbours change nothing.
+    """
+
+    def __init__(self, weights: Iterable[Tensor]) -> None:
+        levels, steps = zip(*map(_rounded_rows, weights), strict=True)
+        self.levels, self.steps = torch.cat(levels).T, torch.stack(steps)
 
     def __call__(self, x: Tensor) -> Tensor:
-        step = max(x.amax().item(), 1e-20) / _LEVELS
-        levels = torch.add(_HALF, x, alpha=1 / step, out=x).to(torch.int8).view(torch.uint8)
-        return torch.ops.onednn.qconv_pointwise(
-            levels, step, 0, self.packed, self.steps, self.zeros, self.bias, *self.geometry,
-            1.0, 0, torch.float32, "none", [], "",
-        )  # fmt: skip
+        levels, steps = _rounded_rows(x)
+        sums = torch._int_mm(levels, self.levels).view(len(x), *self.steps.shape)
+        return sums.float().mul_(self.steps).mul_(steps[:, None, None])

@@ -14,7 +14,7 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
 
-MASKS_TOGETHER = 5  # more would make products too narrow to be quick
+MASKS_TOGETHER = 4  # more would make products too narrow to be quick
 _LEAST_IMAGES, _LEAST_INPUTS = 128, 1024
 
 
@@ -82,35 +82,35 @@ def sharing_pays(features: Tensor, samples: int) -> bool:
 
 
 class MaskedProducts:
-    """A layer's output under many dropout masks, for a fifth of the multiplications.
+    """A layer's output under many dropout masks, for a small part of the multiplications.
 
-    Five masks sort the inputs into 32 kinds, by which of the five keep them. One product for each
-    kind reads every input once, and each mask's output is the sum over the kinds that it keeps.
+    Four masks sort the inputs into 16 kinds, by which of the four drop them. There is one product
+    for each kind, and each mask's output is the whole less the kinds that it drops.
     """
 
     def __init__(self, weight: Tensor, masks: Tensor) -> None:
         """`weight` is [units, inputs], and `masks` is boolean [samples, inputs]."""
-        self.units = len(weight)
+        self.weight, self.samples = weight, len(masks)
         self.groups = [_Group(weight, some) for some in masks.split(MASKS_TOGETHER)]
-        self.samples = len(masks)
 
     def __call__(self, features: Tensor) -> Tensor:
         """[n, inputs] -> [samples, units, n]."""
-        by_input = features.T.contiguous()
-        outputs = features.new_empty(self.samples, self.units, len(features))
-        for group, output in zip(self.groups, outputs.split(MASKS_TOGETHER), strict=True):
-            parts = features.new_empty(len(group.inputs), *output.shape[1:])
+        by_input = features.to(self.weight.dtype).T.contiguous()
+        whole = self.weight @ by_input
+        dropped = whole.new_empty(self.samples, *whole.shape)
+        for group, output in zip(self.groups, dropped.split(MASKS_TOGETHER), strict=True):
+            parts = whole.new_empty(len(group.inputs), *whole.shape)
             for inputs, weight, part in zip(group.inputs, group.weights, parts, strict=True):
                 torch.mm(weight, by_input.index_select(0, inputs), out=part)
-            torch.mm(group.keeps, parts.flatten(1), out=output.flatten(1))
-        return outputs
+            torch.mm(group.drops, parts.flatten(1), out=output.flatten(1))
+        return dropped.float().neg_().add_(whole.float())
 
 
 class _Group:
     def __init__(self, weight: Tensor, masks: Tensor) -> None:
         bits = torch.arange(len(masks))[:, None]
-        kind_of_input = (masks.long() << bits).sum(dim=0)
-        kinds, counts = kind_of_input.unique(return_counts=True)
-        self.inputs = kind_of_input.argsort(stable=True).split(counts.tolist())
+        kind_of_input = ((~masks).long() << bits).sum(dim=0)
+        kinds = (kinds := kind_of_input.unique())[kinds > 0]
+        self.inputs = [(kind_of_input == kind).nonzero()[:, 0] for kind in kinds]
         self.weights = [weight.index_select(1, inputs) for inputs in self.inputs]
-        self.keeps = (kinds >> bits & 1).to(weight.dtype)  # [masks, kinds]
+        self.drops = (kinds >> bits & 1).to(weight.dtype)  # [masks, kinds]

@@ -20,6 +20,7 @@ from balearn.settings.functions import Function
 # Where the screen was measured to find the exact picks: see benchmarks/README.md.
 SCREENED_BY_DEFAULT = {"least_confident", "margin", "entropy", "bald", "mean_std", "variance"}
 LEAST_RESCORED_PER_PICK = 50
+_SAFETY = 3  # times as far down the screen's ranking as the lowest pick
 _STREAM_STEP = 256
 
 
@@ -41,7 +42,7 @@ class Acquirer:
     predictor: Predictor
     images: Images
     scoring: str = "auto"
-    rescore: float = 0.03
+    rescore: float = 0.01
     pixels: Callable[[], Images] | None = None  # when `images` are a trunk's features
     targets: tuple[Images, Tensor] | None = None
     learner: Any = None
@@ -56,8 +57,20 @@ class Acquirer:
             return pool[select(self.function, count, len(pool), inputs, seed).to(pool.device)]
         kept = rescored_count(len(pool), count, self.rescore)
         if self.predictor.can_screen and screens(self.function, self.scoring) and kept < len(pool):
-            pool = pool[top(self.scores(pool, "screen"), kept).sort().values]
+            return self._screened(count, pool, kept)
         return pool[top(self.scores(pool), count)]
+
+    def _screened(self, count: int, pool: Tensor, kept: int) -> Tensor:
+        """Score the screen's best `kept` exactly, and more if it ranked a pick low among them."""
+        rough = self.scores(pool, "screen" if "samples" in self.function.needs else "mean_screen")
+        ranked = pool[top(rough, len(pool))]
+        exact = torch.empty(0, device=pool.device)
+        while len(exact) < min(kept, len(pool)):
+            exact = torch.cat([exact, self.scores(ranked[len(exact) : kept])])
+            by_position = ranked[: len(exact)].argsort()  # so that ties go as with no screen
+            ranks = by_position[top(exact[by_position], count)]
+            kept = _SAFETY * (int(ranks.max()) + 1)
+        return ranked[ranks]
 
     def from_stream(self, count: int, stream: Tensor, share: float, seed: int) -> Tensor:
         """Go down `stream` until `count` are chosen, or it runs dry."""

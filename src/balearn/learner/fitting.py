@@ -70,7 +70,8 @@ def make_task(
 
     return TrainingTask(
         spec=ModelSpec(
-            trunk, images.shape, classes, model, recipe.batch_norm, training.network, code
+            *(trunk, images.shape, classes, model, recipe.batch_norm, training.network, code),
+            precision=training.precision,
         ),
         recipe=lambda task, previous: load(recipe.target, code)(task, previous),
         images=images,

@@ -1,15 +1,44 @@
 """Networks, and their noisy layers: distributions over weights, to train with and to sample."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Generator, Tensor, nn
 
+from balearn.backends.precision import has_native_bfloat16
 from balearn.backends.products import convolve, linear
 
 Hyperparameters = Mapping[str, float]
+L = TypeVar("L")
+T = TypeVar("T")
+
+_known: ContextVar[dict[Any, Any] | None] = ContextVar("known", default=None)
+
+
+@contextmanager
+def one_step() -> Iterator[None]:
+    """While no parameter changes."""
+    token = _known.set({})
+    try:
+        yield
+    finally:
+        _known.reset(token)
+
+
+def once_a_step(method: Callable[[L], T]) -> Callable[[L], T]:
+    """For what both a layer's output and its KL divergence need of its parameters."""
+
+    def remembering(layer: L) -> T:
+        if (known := _known.get()) is None:
+            return method(layer)
+        if (layer, method) not in known:
+            known[layer, method] = method(layer)
+        return known[layer, method]
+
+    return remembering
 
 
 class NoisyLayer(nn.Module):
@@ -143,6 +172,15 @@ class Classifier(nn.Module):
 
     sampled: bool  # whether the noise stays on to predict
     has_own_layers = False  # a user's
+    mixed = False  # on a CPU, it computes with fewer bits where that is quicker
+
+    @property
+    def is_reduced(self) -> bool:
+        """Whether it trains and predicts in bfloat16."""
+        if not self.mixed:
+            return False
+        device = next(self.parameters()).device
+        return device.type == "cpu" and has_native_bfloat16(device)
 
     @property
     def samples_every_layer(self) -> bool:

@@ -1,13 +1,13 @@
 """Predicting with trained networks: the trunk once per image, then every sample together."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
 
 import torch
 from torch import Generator, Tensor
 
-from balearn.backends.precision import quickest_dtype
+from balearn.backends.precision import EightBitProducts, has_eight_bits, quickest_float
 from balearn.backends.products import MaskedProducts, linear, sharing_pays
 from balearn.base.seeds import derive_seed
 from balearn.models.inputs import Images
@@ -21,12 +21,15 @@ from balearn.models.network import (
 )
 from balearn.models.own_networks import OwnPredictor, sample_outputs, split_for_passes
 from balearn.models.posteriors.base import Block, Predictor, Sampling, no_logits
-from balearn.models.trunks.inference import ThinnedTrunk, can_thin, fold, scale_and_shift
+from balearn.models.trunks.inference import Operation, ThinnedTrunk, can_thin, fold, scale_and_shift
+from balearn.models.trunks.rough import rough_copy
 
 _CPU_TRUNK_PIXELS = 2**14 + 2**13  # a chunk's activations then stay in the cache
 _EIGHT_BIT_TRUNK_PIXELS = 2**17 + 2**15  # those convolutions cost more to set up
 _GPU_TRUNK_PIXELS = 2**20
+_EXAMPLES = 64  # images, to which a rough trunk is fitted
 _BLOCK_VALUES = 2**22  # in a block's largest tensor; 16 times this on a GPU
+_SCREENS = ("screen", "mean_screen")
 
 # Drawn weights held at once, in values. More samples than fit are drawn again, group by group.
 MAX_DRAWN = 2**26
@@ -62,27 +65,29 @@ class HeadPredictor(Predictor):
 
     @property
     def can_screen(self) -> bool:
-        head = self.heads[0]
-        return head.has_moments and not head.moments_are_exact and not self.sampled_trunk
+        head, network = self.heads[0], self.networks[0]
+        cheaper_head = head.has_moments and not head.moments_are_exact
+        cheaper_trunk = network.mixed and has_eight_bits(head.shift.device)
+        return (cheaper_head or cheaper_trunk) and not self.sampled_trunk
 
     @torch.no_grad()
     def blocks(
         self, images: Images, indices: Tensor, sampling: Sampling = "exact", hidden: bool = False
     ) -> Iterator[Block]:
-        reduced = sampling == "screen" and self.can_screen
-        dtype = quickest_dtype(images.device) if reduced else torch.float32
-        sampling = "moments" if sampling == "screen" else sampling
-        trunks = [fold(network.trunk, dtype) for network in self.networks]
+        screens = sampling in _SCREENS and self.can_screen
+        trunks = [_trunk(network, images, indices, screens) for network in self.networks]
+        if sampling == "screen" or (sampling == "mean_screen" and not self.networks[0].mixed):
+            sampling = "moments"
         for part in indices.split(self._block_size(images, sampling)):
             plain = None
             if hidden or not self.sampled_trunk:
-                plain = _features(trunks[0], images, part, dtype)
+                plain = trunks[0](part)
             if sampling == "none":
                 logits = [no_logits(part)]
             elif self.sampled_trunk:
                 logits = self._whole_samples(images, part)
             else:
-                features = [plain, *(_features(trunk, images, part) for trunk in trunks[1:])]
+                features = [plain, *(trunk(part) for trunk in trunks[1:])]
                 logits = [
                     _logits(*pair, sampling) for pair in zip(self.heads, features, strict=True)
                 ]
@@ -120,13 +125,20 @@ class HeadPredictor(Predictor):
         return max(1, _BLOCK_VALUES // per_image // (4 if sampling == "moments" else 1))
 
 
+def _trunk(network: Network, images: Images, indices: Tensor, screens: bool) -> Operation:
+    """From some of `indices` to their features."""
+    dtype = quickest_float(images.device) if screens or network.is_reduced else torch.float32
+    if screens and has_eight_bits(images.device) and len(indices):
+        example = images.take(indices[:: math.ceil(len(indices) / _EXAMPLES)])
+        rough = rough_copy(network.trunk, example, dtype, prune=network.mixed)
+        return partial(_features, rough, images, pixels=_EIGHT_BIT_TRUNK_PIXELS)
+    pixels = _CPU_TRUNK_PIXELS * torch.float32.itemsize // dtype.itemsize
+    return partial(_features, fold(network.trunk, dtype), images, pixels=pixels)
+
+
 def _features(
-    trunk: Callable[[Tensor], Tensor],
-    images: Images,
-    indices: Tensor,
-    dtype: torch.dtype = torch.float32,
+    trunk: Operation, images: Images, indices: Tensor, pixels: int = _CPU_TRUNK_PIXELS
 ) -> Tensor:
-    pixels = _EIGHT_BIT_TRUNK_PIXELS if dtype == torch.int8 else _CPU_TRUNK_PIXELS
     pixels = pixels if images.device.type == "cpu" else _GPU_TRUNK_PIXELS
     chunk = max(4, pixels // math.prod(images.shape[1:]))
     parts = [trunk(images.take(part)) for part in indices.split(chunk)]
@@ -144,11 +156,13 @@ def _sampled_features(network: Network, images: Images, part: Tensor, seed: int)
 
 def _logits(head: "SampledHead", features: Tensor | None, sampling: Sampling) -> Tensor:
     assert features is not None
+    if sampling == "mean_screen" and head.has_moments:
+        return head.from_means(features)
     if sampling == "moments" and head.has_moments:
         return head.from_moments(features)
     if sampling == "exact" and head.moments_are_exact:
         return head.from_moments(features)
-    return head.from_weights(features.float())
+    return head.from_weights(features)
 
 
 class SampledHead:
@@ -159,7 +173,7 @@ class SampledHead:
 
     def __init__(self, network: Network, samples: int, seed: int | None) -> None:
         self.layer, self.seed, self.samples = network.hidden, seed, samples
-        self.sampled = network.sampled
+        self.sampled, self.is_reduced = network.sampled, network.is_reduced
         weight = self.layer.weight
         scale, self.shift = scale_and_shift(network.norm, weight, self.layer.layer.bias)
         self.scale = scale[:, None]
@@ -181,15 +195,26 @@ class SampledHead:
 
     def hidden(self, features: Tensor) -> Tensor:
         """The hidden layer with no noise."""
-        return linear(features, self.mean_weight, self.shift).relu_()
+        return self._unrectified(features).relu_()
+
+    def _unrectified(self, features: Tensor) -> Tensor:
+        if features.dtype == self.mean_weight.dtype:
+            return linear(features, self.mean_weight, self.shift)
+        return linear(features, self.mean_weight.to(features.dtype)) + self.shift
 
     def from_weights(self, features: Tensor) -> Tensor:
         """One matrix product over every sample's weights, or less where masks can share it."""
         if not self.sampled:
             return self._logits(self.hidden(features)[:, None])
-        if self._masks_can_share and sharing_pays(features, self.samples):
-            hidden = self._masked_products(features).add_(self.shift[:, None])
-            return self._logits(hidden.relu_().permute(2, 0, 1))
+        if self._holds_input_noise and sharing_pays(features, self.samples):
+            if self.layer.is_mask:
+                hidden = self._masked_products(features).add_(self.shift[:, None])
+                return self._logits(hidden.relu_().permute(2, 0, 1))
+            if self.is_reduced:
+                # Only the noise is in eight bits, and its rounding is a little more noise.
+                hidden = self._deviations(features).add_(self._unrectified(features)[:, None])
+                return self._logits(hidden.relu_())
+        features = features.float()
         groups = [
             linear(features, weights.flatten(0, 1), self.shift.repeat(len(weights)))
             for weights in (self._held_weights or self._weight_groups())
@@ -197,11 +222,16 @@ class SampledHead:
         hidden = groups[0] if len(groups) == 1 else torch.cat(groups, dim=1)
         return self._logits(hidden.relu_().view(len(features), self.samples, -1))
 
+    def from_means(self, features: Tensor) -> Tensor:
+        """A single network, whose weights are the mean of the samples'."""
+        hidden = (linear(features, self._moments[0].to(features.dtype)) + self.shift).relu_()
+        return linear(hidden, self.output_weights.mean(dim=0).T, self.output_bias)[:, None]
+
     def from_moments(self, features: Tensor) -> Tensor:
         """Hidden units drawn from their mean and variance: two small products for all samples."""
         mean_weight, weight_variance = self._moments
         squares = features.square()
-        mean = linear(features, mean_weight.to(features.dtype)).float() + self.shift
+        mean = linear(features, mean_weight.to(features.dtype)) + self.shift
         deviation = linear(squares, weight_variance.to(features.dtype)).float().sqrt_()
         noise = self._unit_noise(squares)
         return self._logits(torch.addcmul(mean, deviation, noise[:, None]).relu_().transpose(0, 1))
@@ -223,13 +253,20 @@ class SampledHead:
         return self.layer.multipliers(self.samples, self._generator("hidden"))
 
     @property
-    def _masks_can_share(self) -> bool:
-        is_mask = isinstance(self.layer, InputNoise) and self.layer.is_mask
-        return is_mask and self.samples * self.mean_weight.numel() <= MAX_DRAWN
+    def _holds_input_noise(self) -> bool:
+        fits = self.samples * self.mean_weight.numel() <= MAX_DRAWN
+        return fits and isinstance(self.layer, InputNoise)
 
     @cached_property
     def _masked_products(self) -> MaskedProducts:
-        return MaskedProducts(self.mean_weight / (1 - self.layer.strength), self._multipliers > 0)
+        weight = self.mean_weight / (1 - self.layer.strength)
+        return MaskedProducts(
+            weight.bfloat16() if self.is_reduced else weight, self._multipliers > 0
+        )
+
+    @cached_property
+    def _deviations(self) -> EightBitProducts:
+        return EightBitProducts(self.mean_weight * (noise - 1) for noise in self._multipliers)
 
     @cached_property
     def _held_weights(self) -> list[Tensor]:

@@ -32,6 +32,7 @@ class ModelSpec:
     batch_norm: bool = True
     network: str | None = None  # a user's, in place of trunk and head
     code: Code = field(default_factory=dict)
+    precision: str = "float32"
 
     def new_posterior(self) -> Posterior:
         target = find_model(self.model.base).target
@@ -57,6 +58,7 @@ class ModelSpec:
             network = self._trunk_and_head(noise, hyperparameters)
             network.to(memory_format=torch.channels_last)
             network.has_own_layers = not (self.trunk.built_in and noise.is_built_in())
+            network.mixed = self.precision == "auto" and self.trunk.mixed and noise.is_built_in()
             if not self.trunk.built_in:
                 self._keep_contiguous_if_needed(network.trunk)
             return network

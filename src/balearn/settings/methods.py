@@ -156,6 +156,7 @@ class Trunk:
     min_side: int = 1
     max_side: int = 1024
     sampled: bool = False  # its dropout stays on to predict, as that of a user's trunk does
+    mixed: bool = False  # it is measured to be quicker, and as accurate, with fewer bits
 
     @property
     def built_in(self) -> bool:
@@ -163,8 +164,8 @@ class Trunk:
 
 
 TRUNKS: dict[str, Trunk] = {
-    "mnist": Trunk("balearn.models.trunks.convolutional:mnist", 128, min_side=8, max_side=64),
-    "simplenet": Trunk("balearn.models.trunks.convolutional:simplenet", 256, min_side=32),
+    "mnist": Trunk("balearn.models.trunks.convolutional:mnist", 128, 8, 64, mixed=True),
+    "simplenet": Trunk("balearn.models.trunks.convolutional:simplenet", 256, 32, mixed=True),
     "digits": Trunk("balearn.models.trunks.convolutional:digits", 64, min_side=2, max_side=64),
     "kirsch2019": Trunk(
         "balearn.models.trunks.convolutional:kirsch2019", 128, 16, 64, sampled=True

@@ -176,8 +176,8 @@ class Loop(Section):
     scoring: Literal["auto", "screen", "exact"] = "auto"
     """`screen` scores the pool cheaply, then its best exactly; `exact` does not. `auto` screens
     where that was measured to pick the same images."""
-    rescore: Real = Field(0.03, gt=0, le=1)
-    """The share of the pool that a screen scores exactly."""
+    rescore: Real = Field(0.01, gt=0, le=1)
+    """The least share of the pool that is scored exactly after a screen."""
     targets: Whole = Field(100, ge=1)
     """Pool images drawn per round for a function that needs targets."""
     stream: Real | None = Field(None, gt=0, lt=1)
@@ -305,8 +305,9 @@ class Settings(Section):
     """`cuda`, `cpu`, or `auto` for CUDA if usable. With `cpu`, cluster jobs ask for no GPU."""
     cuda_graphs: bool = True
     """On a GPU, record a training step once and replay it."""
-    precision: Literal["float32", "bfloat16"] = "float32"
-    """Of training: `float32` or `bfloat16`. Test metrics stay in float32."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`float32`, or `bfloat16` for training alone. `auto` is `float32`, but the trunks `mnist` and
+    `simplenet` train and predict in bfloat16 on a CPU that has it, and every model screens."""
     keep: Annotated[list[Literal["predictions", "scores", "weights"]], Listed] = []
     """Also store each round's test `predictions`, pool `scores` or `weights`."""
     # Unlike a call, `model_construct` builds no validator.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import partial
 
 import torch
@@ -11,7 +12,7 @@ from torch.optim.adam import adam
 
 from balearn.backends import graphs
 from balearn.backends.device import seeded
-from balearn.models.network import Classifier, Network
+from balearn.models.network import Classifier, Network, one_step
 
 _MOST_IMAGES, _BATCH = 256, 64  # on which batch norm's statistics are measured
 
@@ -76,14 +77,16 @@ def make_step(
 
     If `reduced`, the loss is computed in bfloat16. `prepare` never is.
     """
-    device = optimiser.learning_rate.device
+    device, reduced = optimiser.learning_rate.device, reduced or network.is_reduced
 
     def step(batch: Tensor, *others: Tensor) -> None:
         tensors = prepare(batch), *others
-        if not reduced:
-            optimiser.step(loss(*tensors))
-            return
-        with torch.autocast(device.type, torch.bfloat16, cache_enabled=False):
+        casting = (
+            torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
+            if reduced
+            else nullcontext()
+        )
+        with one_step(), casting:
             value = loss(*tensors)
         optimiser.step(value)
 

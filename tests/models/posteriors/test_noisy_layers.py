@@ -1,11 +1,14 @@
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
 from scipy import integrate, stats
 from torch import distributions, nn
+from torch.distributions import Normal
 
+from balearn.models.network import one_step
 from balearn.models.posteriors.bbb import LearnedGaussian, softplus
 from balearn.models.posteriors.mcdo import Dropout
 from balearn.models.posteriors.vgdo import kingma_kl, molchanov_kl, variational_dropout
@@ -22,11 +25,24 @@ def wide_bbb(layer, **options):
     return posterior
 
 
-def test_softplus_and_its_gradient_are_torchs():
-    rho = torch.linspace(-60, 100, 801, requires_grad=True)
+def test_softplus_is_torchs():
+    rho = torch.linspace(-60, 100, 801)
     exact = torch.logaddexp(rho.double(), torch.zeros(()))
     torch.testing.assert_close(softplus(rho), exact.float(), rtol=1e-6, atol=0)
-    assert torch.autograd.gradcheck(softplus, torch.linspace(-5, 5, 11).double().requires_grad_())
+
+
+@pytest.mark.parametrize("step", [one_step, nullcontext])
+def test_bbbs_gradients_are_autograds_of_the_closed_forms(step):
+    layer = wide_bbb(nn.Linear(6, 4)).double()
+    weights, parameters = torch.rand(4, 6), [layer.rho, layer.weight]
+    sigma = nn.functional.softplus(layer.rho)
+    kl = torch.distributions.kl_divergence(Normal(layer.weight, sigma), Normal(0, layer.strength))
+    expected = torch.autograd.grad((weights * sigma**2).sum() + 0.3 * kl.sum(), parameters)
+    with step():
+        loss = (weights * layer.variance()).sum() + 0.3 * layer.kl()
+    torch.testing.assert_close(torch.autograd.grad(loss, parameters), expected)
+    layer.rho.data.fill_(0)
+    torch.testing.assert_close(layer.variance().max().item(), math.log(2) ** 2)
 
 
 def test_bbb_starts_at_rho_minus_five():

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from balearn.models.spec import ModelSpec
 
 # "exact": right for each image alone. "joint": sample t is one network for all images, too.
-# "moments": a cheap approximation. "screen": that, in bfloat16 or int8 where that is quicker.
+# "moments": a cheap approximation. "screen": that, through a rough trunk.
+# "mean_screen": a screen of which only the mean prediction is wanted.
 # "none": only the hidden layer is wanted.
-Sampling = Literal["exact", "joint", "moments", "screen", "none"]
+Sampling = Literal["exact", "joint", "moments", "screen", "mean_screen", "none"]
 
 _BLOCK = 512  # images
 _MANY_CLASSES = 128  # with fewer, a softmax is quicker across images
@@ -46,7 +47,7 @@ class Predictor(ABC):
 
     @property
     def can_screen(self) -> bool:
-        """Whether "moments" is both cheaper than "exact" and different from it."""
+        """Whether "screen" is both cheaper than "exact" and different from it."""
         return False
 
     @abstractmethod

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from balearn.models.network import GaussianWeights, Hyperparameters, NoisyLayer
+from balearn.models.network import GaussianWeights, Hyperparameters, NoisyLayer, once_a_step
 from balearn.models.posteriors.noisy_network import NoisyNetwork
 
 INITIAL_RHO = -5.0
@@ -30,23 +30,29 @@ class BayesByBackpropThroughout(BayesByBackprop):
         return convolutions
 
 
-class _Softplus(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, rho: Tensor) -> Tensor:
-        context.save_for_backward(rho)
-        small = rho.abs().neg_().exp_()
-        whole = small + 1
-        rounded_away = small.sub_(whole - 1).div_(whole)
-        return whole.log_().add_(rounded_away).add_(rho.relu())
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return context.saved_tensors[0].sigmoid().mul_(gradient)
-
-
 def softplus(rho: Tensor) -> Tensor:
-    """ln(1 + e^ρ). On a CPU, torch's own spends more on log1p than a step does on convolutions."""
-    return _Softplus.apply(rho) if rho.is_cpu else functional.softplus(rho)
+    """ln(1 + e^ρ), with no gradient. On a CPU, torch's own takes five times as long."""
+    if not (rho := rho.detach()).is_cpu:
+        return functional.softplus(rho)
+    small = rho.abs().neg_().sigmoid_()
+    rest = 1 - small
+    rounded_away = small.add_(rest - 1).div_(rest)
+    return rounded_away.sub_(rest.log_()).add_(rho.relu())
+
+
+class _Spread(torch.autograd.Function):
+    """From ρ to σ², Σ σ² and Σ ln σ. Autograd would take three times as many passes over them."""
+
+    @staticmethod
+    def forward(context: Any, rho: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        context.save_for_backward(rho, sigma := softplus(rho))
+        return (variance := sigma * sigma), variance.sum(), sigma.log().sum()
+
+    @staticmethod
+    def backward(context: Any, by_variance: Tensor, by_sum: Tensor, by_logs: Tensor) -> Tensor:
+        rho, sigma = context.saved_tensors
+        half_by_sigma = (by_variance + by_sum).mul_(sigma).addcdiv_(by_logs / 2, sigma)
+        return half_by_sigma.mul_(rho.sigmoid()).mul_(2)
 
 
 class LearnedGaussian(GaussianWeights):
@@ -66,23 +72,28 @@ class LearnedGaussian(GaussianWeights):
         self.sampling, self.prior = sampling, prior
         self.wide_share, self.narrow_sigma = wide_share, narrow_sigma
 
+    @once_a_step
+    def _spread(self) -> tuple[Tensor, Tensor, Tensor]:
+        return _Spread.apply(self.rho)
+
     def variance(self) -> Tensor:
-        return softplus(self.rho).square()
+        return self._spread()[0]
 
     def noisy(self, x: Tensor) -> Tensor:
         return super().noisy(x) if self.sampling == "local" else NoisyLayer.noisy(self, x)
 
     def kl(self) -> Tensor:
-        mean, sigma, count = self.weight, softplus(self.rho), self.weight.numel()
+        mean, count = self.weight, self.weight.numel()
+        variance, total_variance, log_sigmas = self._spread()
         # Both priors share the posterior's negative entropy. Its ln √(2π) cancels with theirs.
-        negative_entropy = -sigma.log().sum() - count / 2
+        negative_entropy = -log_sigmas - count / 2
         if self.prior == "gaussian":
-            squares = _sum_of_squares(mean) + _sum_of_squares(sigma)
+            squares = (mean * mean).sum() + total_variance
             return (
                 negative_entropy + count * math.log(self.strength) + squares / 2 / self.strength**2
             )
         # The scale mixture has no closed form, so its part is estimated from one draw.
-        squares = torch.addcmul(mean, sigma, torch.randn_like(mean)).square()
+        squares = torch.addcmul(mean, variance.sqrt(), torch.randn_like(mean)).square()
         wide, narrow = (
             math.log(share / scale) - squares / (2 * scale**2)
             for share, scale in [
@@ -91,7 +102,3 @@ class LearnedGaussian(GaussianWeights):
             ]
         )
         return negative_entropy - torch.logaddexp(wide, narrow).sum()
-
-
-def _sum_of_squares(values: Tensor) -> Tensor:
-    return (values * values).sum()

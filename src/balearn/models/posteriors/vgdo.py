@@ -12,7 +12,13 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from balearn.models.network import GaussianWeights, Hyperparameters, InputNoise, NoisyLayer
+from balearn.models.network import (
+    GaussianWeights,
+    Hyperparameters,
+    InputNoise,
+    NoisyLayer,
+    once_a_step,
+)
 from balearn.models.posteriors.noisy_network import NoisyNetwork
 
 
@@ -43,6 +49,7 @@ class _LearnedAlpha(NoisyLayer):
         self.log_alpha = nn.Parameter(torch.full(shape, min(math.log(strength), self.ceiling)))
         self.kl_of = {"kingma": kingma_kl, "molchanov": molchanov_kl}[kl]
 
+    @once_a_step
     def _capped(self) -> Tensor:
         # Not `clamp`, which gives no gradient at the ceiling itself.
         return torch.where(self.log_alpha <= self.ceiling, self.log_alpha, self.ceiling)

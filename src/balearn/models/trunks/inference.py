@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,13 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from balearn.backends.device import seeded
-from balearn.backends.precision import EightBitConvolution
 from balearn.backends.products import convolve
 from balearn.models.network import NoisyLayer
 from balearn.models.trunks.convolutional import FlattenPixels
 
-_KEEP_THE_SIGN = (nn.MaxPool2d, nn.Dropout)
+Operation = Callable[[Tensor], Tensor]
 
+_HALVING = repr(nn.MaxPool2d(2))
 _BLOCK = [nn.Conv2d, nn.MaxPool2d, nn.ReLU, nn.Dropout2d]
 _VECTOR = 16  # a convolution is fastest with a multiple of this many filters
 
@@ -33,52 +34,56 @@ def scale_and_shift(norm: nn.Module, weight: Tensor, bias: Tensor | None) -> tup
     return scale, shift
 
 
-def fold(trunk: nn.Module, dtype: torch.dtype = torch.float32) -> Callable[[Tensor], Tensor]:
-    """What `trunk` computes in evaluation mode, as it is now. Only a plain chain can be folded.
+@dataclass(frozen=True)
+class Folded:
+    """A convolution, with the batch norm that follows it."""
 
-    With int8, only large convolutions of a ReLU's output use it, and the rest stays in float32.
-    """
+    layer: nn.Conv2d
+    weight: Tensor
+    bias: Tensor
+
+    def to(self, dtype: torch.dtype) -> "Folded":
+        weight = self.weight.to(dtype, memory_format=torch.channels_last)
+        return Folded(self.layer, weight, self.bias.to(dtype))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return convolve(self.layer, x.to(self.weight.dtype), self.weight, self.bias)
+
+
+def fold(trunk: nn.Module, dtype: torch.dtype = torch.float32) -> Operation:
+    """What `trunk` computes in evaluation mode, as it is now. Only a plain chain can be folded."""
+    return partial(in_turn, list(operations_of(trunk, dtype)))
+
+
+def operations_of(trunk: nn.Module, dtype: torch.dtype) -> Iterator[Operation]:
     if type(trunk) is not nn.Sequential:
-        return trunk
-    operations: list[Callable[[Tensor], Tensor]] = []
-    folded, rectified = None, False
-    floats = dtype if dtype.is_floating_point else torch.float32
+        yield trunk
+        return
+    folded = None
     for module, following in pairwise([*trunk, nn.Identity()]):
         layer = module.layer if isinstance(module, NoisyLayer) else module
         if type(layer) is nn.Conv2d:
             assert isinstance(module.weight, Tensor)
             folded = following if _is_foldable(following) else None
             scale, shift = scale_and_shift(folded or nn.Identity(), module.weight, layer.bias)
-            weight = module.weight * scale.view(-1, 1, 1, 1)
-            if dtype == torch.int8 and rectified and EightBitConvolution.suits(layer):
-                operations.append(EightBitConvolution(layer, weight, shift))
-            else:
-                weight = weight.to(floats, memory_format=torch.channels_last)
-                operations.append(partial(_convolve, layer, weight, shift.to(floats)))
-        elif type(module) is nn.MaxPool2d and repr(module) == repr(nn.MaxPool2d(2)):
-            operations.append(_halve)
-        elif module is not folded:
-            has_state = bool(module.state_dict())
-            operations.append(partial(_in_float32, module) if has_state else module)
-        rectified = type(module) is nn.ReLU or (rectified and type(module) in _KEEP_THE_SIGN)
+            yield Folded(layer, module.weight * scale.view(-1, 1, 1, 1), shift).to(dtype)
+        elif type(module) is nn.MaxPool2d and repr(module) == _HALVING:
+            yield halve
+        elif module is not folded and type(module) is not nn.Identity:
+            yield partial(_in_float32, module) if module.state_dict() else module
 
-    def run(x: Tensor) -> Tensor:
-        for operation in operations:
-            x = operation(x)
-        return x
 
-    return run
+def in_turn(operations: list[Operation], x: Tensor) -> Tensor:
+    for operation in operations:
+        x = operation(x)
+    return x
 
 
 def _is_foldable(module: nn.Module) -> bool:
     return type(module) is nn.BatchNorm2d and module.affine and module.track_running_stats
 
 
-def _convolve(layer: nn.Conv2d, weight: Tensor, bias: Tensor, x: Tensor) -> Tensor:
-    return convolve(layer, x.to(weight.dtype), weight, bias)
-
-
-def _halve(x: Tensor) -> Tensor:
+def halve(x: Tensor) -> Tensor:
     """2×2 max pooling, without the positions of the maxima that torch's would find too."""
     x = torch.maximum(x[:, :, :-1:2], x[:, :, 1::2])
     return torch.maximum(x[..., :-1:2], x[..., 1::2])

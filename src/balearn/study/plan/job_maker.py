@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from balearn.base.seeds import digest
 from balearn.settings.datasets import BUILT_IN
 from balearn.settings.functions import resolve_function
-from balearn.settings.methods import find_model, find_recipe
+from balearn.settings.methods import FROZEN, TRUNKS, find_model, find_recipe
 from balearn.settings.resolver import CLOSED_FORM, Choice, MethodResolver
 from balearn.study.plan import jobs
 from balearn.study.plan.file_names import output_of
@@ -99,7 +99,9 @@ class JobMaker:
             ignored.add("targets")
         if not resolved.needs:
             ignored.add("candidates")
-        if resolved.kind != "score" or loop.stream or not find_model(model.method.base).sampled:
+        mixed = setup.precision == "auto" and TRUNKS.get(setup.trunk, FROZEN).mixed
+        can_screen = mixed or find_model(model.method.base).sampled
+        if resolved.kind != "score" or loop.stream or not can_screen:
             ignored |= {"scoring", "rescore"}  # nothing is screened
         looping = self.defaults.departures("loop", loop.model_dump(exclude=ignored))
         sizes_of_sets = [
