@@ -1,51 +1,59 @@
 """How often screening, then rescoring, picks the images that exact scoring does."""
 
-from collections import Counter
+from collections import defaultdict
 from itertools import product
+from unittest.mock import patch
 
 import bench
+import numpy as np
 import torch
 
 from balearn.acquisition.dispatch import score
 from balearn.acquisition.ranking import top
-from balearn.learner.acquirer import rescored_count
+from balearn.learner.acquirer import SCREENED_BY_DEFAULT, Acquirer
 from balearn.models.prediction import HeadPredictor
 from balearn.settings.functions import FUNCTIONS
-from balearn.settings.schema import Loop
 
-SIZES, POOLS, NOISES = (50, 1000), (60_000, 5000), 2
-ALIASES = ("variation_ratios", "mean_kl")
-SCORES = {n: f for n, f in FUNCTIONS.items() if f.kind == "score" and n not in ALIASES}
+MODELS, SIZES, POOLS = ("classical", "mcdo", "vgdo", "bbb"), (50, 400), (60_000, 5000)
+SCORES = {name: FUNCTIONS[name] for name in sorted(SCREENED_BY_DEFAULT)}
 
 
 def _scores(predictor, sampling):
-    parts = {name: [] for name in SCORES}
-    for block in predictor.blocks(bench.job_data().images, bench.pool(), sampling, hidden=True):
-        inputs = {"probs": block.probs, "features": block.hidden}
-        for name, function in SCORES.items():
-            parts[name].append(score(function, inputs))
-    return {name: torch.cat(values) for name, values in parts.items()}
+    probs = predictor.probs(bench.job_data().images, bench.pool(), sampling)
+    return {name: score(function, {"probs": probs}) for name, function in SCORES.items()}
+
+
+def _batch(predictor, name, scores, pool):
+    """The exact picks that it finds, and the share of the pool that it scores exactly."""
+    rescored = []
+
+    def known(_, indices, sampling="exact"):
+        rescored.append(len(indices) * (sampling == "exact"))
+        return scores[sampling][name][indices]
+
+    with patch.object(Acquirer, "scores", known):
+        chosen = Acquirer(SCORES[name], predictor, None).from_pool(10, pool, None, 0)
+    best = pool[top(scores["exact"][name][pool], 10)]
+    return torch.isin(best, chosen).sum().item(), sum(rescored) / len(pool)
 
 
 def run():
-    found, same, batches = Counter(), Counter(), Counter()
-    for model, size, noise in product(("mcdo", "vgdo"), SIZES, range(NOISES)):
-        predictor = HeadPredictor([bench.trained(size, model)], bench.SAMPLES, noise)
-        exact, rough = _scores(predictor, "exact"), _scores(predictor, "screen")
+    batches = defaultdict(list)
+    for model, size in product(MODELS, SIZES):
+        predictor = HeadPredictor([bench.trained(size, model)], bench.SAMPLES, 0)
+        scores = {way: _scores(predictor, way) for way in ("exact", "screen", "mean_screen")}
         for name, pool in product(SCORES, POOLS):
-            for true, guess in zip(exact[name].split(pool), rough[name].split(pool), strict=True):
-                kept = top(guess, rescored_count(pool, 10, Loop().rescore))
-                hits = torch.isin(top(true, 10), kept).sum().item()
-                found[name, pool, size] += hits
-                same[name, pool, size] += hits == 10
-                batches[name, pool, size] += 1
+            if model != "classical" or "samples" not in SCORES[name].needs:
+                parts = bench.pool().split(pool)
+                batches[name, pool, size] += [_batch(predictor, name, scores, p) for p in parts]
 
-    def agreement(key):
-        return f"{10 * found[key] / batches[key]:.1f}% ({same[key]}/{batches[key]})"
+    def shown(key):
+        hits, shares = np.array(batches[key]).T
+        return f"{hits.sum():.0f} of {10 * len(hits)} ({shares.mean():.0%})"
 
     columns = list(product(POOLS, SIZES))
     bench.table(
-        "Exact picks that the screen finds (and identical batches)",
+        "Exact picks that the screen finds (and the share of the pool that is scored exactly)",
         ["Function", *(f"Pool {pool:,}, {size:,} labels" for pool, size in columns)],
-        [[f"`{name}`", *(agreement((name, *column)) for column in columns)] for name in SCORES],
+        [[f"`{name}`", *(shown((name, *column)) for column in columns)] for name in SCORES],
     )

@@ -108,7 +108,7 @@ def _thesis() -> Iterator[Claim]:
                         f"{title}, `{function}`: labels to {level:.0%}",
                         labels,
                         ",.0f",
-                        ("full", *fine, "mnist-99", "mnist-cpu"),
+                        ("full", *(fine or ["mnist-grid"] * (level <= 0.95)), "mnist-99"),
                         partial(labels_to, cell, level, labels),
                         lambda ours, theirs: ours.mean <= MOST_LABELS * theirs,
                     )
@@ -126,7 +126,7 @@ def _thesis() -> Iterator[Claim]:
             f"{title}: calibration gap",
             float(row["gap"]),
             ".4f",
-            ("full", "mnist-99", "calibration-gap") if dataset == "mnist" else ("full",),
+            ("full", "mnist-99") if dataset == "mnist" else ("full",),
             partial(whole_gap, dataset),
             lambda ours, theirs: 1 / GAP_FACTOR <= ours.mean / theirs <= GAP_FACTOR,
         )

@@ -3,17 +3,24 @@
 import csv
 import hashlib
 import json
+import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
 from claims import Claim, Figure
 
 from balearn.base.errors import InputError
-from balearn.base.storage import read_table
+from balearn.base.storage import read_table, write_json
 from balearn.report.curves import Runs
-from balearn.report.folder import split_into_curves
+from balearn.report.folder import Study, split_into_curves
+from balearn.settings.functions import FUNCTIONS
+from balearn.settings.methods import MODELS
+from balearn.settings.reading import resolve_settings
 from balearn.settings.yaml_text import read_yaml
 
 
@@ -38,7 +45,33 @@ class Experiment:
             return {}
         if self.about["study"] != json.dumps(read_yaml(self.folder / "study.yaml")):
             raise InputError(f"{self.results} is not from the study.yaml beside it")
-        return split_into_curves(read_table(self.results)[0].to_pandas())
+        return split_into_curves(self.rounds)
+
+    @cached_property
+    def rounds(self) -> pd.DataFrame:
+        return read_table(self.results)[0].to_pandas()
+
+    @cached_property
+    def study(self) -> Study:
+        """Enough of one for the report to draw from the rounds, if it has a single recipe."""
+        settings = resolve_settings(json.loads(self.about["study"]), {}).model_dump(mode="json")
+        datasets, (recipe,), models, functions = map(dict.fromkeys, zip(*self.curves, strict=True))
+        sizes = self.about["test_sizes"]
+        record = {
+            "settings": settings,
+            "datasets": [{"name": n, "thresholds": [], "test_size": sizes[n]} for n in datasets],
+            "protocols": [{"dataset": name, "recipe": recipe} for name in datasets],
+            "recipes": {recipe: {"base": recipe}},
+            "models": {n: {"base": n, "bayesian": True} for n in _in_order(models, MODELS)},
+            "functions": {n: {"base": n} for n in _in_order(functions, FUNCTIONS)},
+            "cells": [{"model": model, "function": name} for *_, model, name in self.curves],
+        }
+        with TemporaryDirectory() as folder:
+            write_json(Path(folder, "study.json"), record)
+            shutil.copy(self.results, folder)
+            study = Study(Path(folder))
+            assert study.grids  # read while the folder is there
+        return study
 
     @property
     def cells(self) -> dict[tuple[str, str, str], Runs]:
@@ -57,3 +90,7 @@ class Experiment:
                 interval = (float(row["low"]), float(row["high"])) if row["low"] else None
                 return Figure(float(row["mean"]), interval, int(row["runs"]))
         return None
+
+
+def _in_order(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    return sorted(names, key=[*known, *names].index)

@@ -55,7 +55,7 @@ balearn run study.yaml --set 'functions=[random,bald]' --set loop.budget=300
 | `demo` | The thesis's grid on `digits`, with half of them rare, in minutes and with no download |
 | `benchmark` | [Every function](comparing.md#the-benchmark) on frozen features |
 | `full` | The whole thesis, as in `config.yaml` |
-| `mnist-grid` | Its MNIST grid, to 500 labels |
+| `mnist-grid` | [Its MNIST grid](thesis.md), to 500 labels |
 | `mnist-cpu`, `mnist-99`, `simplenet` | For two cores: its MNIST protocol, MNIST to 99%, and \
 CIFAR-10 to 2,400 labels |
 | `batchbald` | BatchBALD's repeated MNIST, for two cores |

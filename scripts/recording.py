@@ -31,8 +31,8 @@ def study_files(root: Path) -> dict[str, Path]:
     return {path.stem: path for path in root.glob("benchmarks/studies/*.yaml")} | PRESETS
 
 
-def record(root: Path, name: str, study: Path, *, add: bool = False) -> None:
-    """With `add`, the recorded cells that `study` lacks are kept."""
+def record(root: Path, name: str, study: Path, commit: str, *, add: bool = False) -> None:
+    """`commit` ran the study. With `add`, the recorded cells that it lacks are kept."""
     if name not in (files := study_files(root)):
         raise InputError(unknown_name("experiment", name, files))
     if not (study / "results.parquet").exists():
@@ -46,14 +46,15 @@ def record(root: Path, name: str, study: Path, *, add: bool = False) -> None:
     kept = {"study": json.dumps(given), "versions": about["versions"], "hardware": ran["hardware"]}
     kept["fingerprints"] = {info["name"]: info["fingerprint"] for info in ran["datasets"]}
     kept["test_sizes"] = {info["name"]: info["test_size"] for info in ran["datasets"]}
-    kept["precision"] = ran["settings"].get("precision")
-    recorded, rounds = Experiment(folder := root / "results/published" / name), table.to_pandas()
+    made_by = {"commit": commit, "precision": ran["settings"]["precision"]}
+    recorded = Experiment(folder := root / "results/published" / name)
+    rounds = table.to_pandas()[COLUMNS].assign(**made_by)
     if recorded.results.exists():
         _check_same_images(recorded, kept["fingerprints"])
         if add:
             rounds, kept = _joined(recorded, rounds, kept)
     folder.mkdir(parents=True, exist_ok=True)
-    write_table(recorded.results, rounds[COLUMNS], kept)
+    write_table(recorded.results, rounds.astype(dict.fromkeys(made_by, "category")), kept)
     shutil.copyfile(files[name], folder / "study.yaml")
     (folder / "summary.csv").unlink(missing_ok=True)
 
@@ -71,10 +72,9 @@ def _check_same_images(recorded: Experiment, fingerprints: dict[str, str]) -> No
 def _joined(
     recorded: Experiment, rounds: pd.DataFrame, about: dict[str, Any]
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The page names one study file, one torch and one precision for all of a table's runs."""
+    """The page names one study file and one torch for all of a table's runs."""
     before, now = (
         {"study file": each["study"], "torch": each["versions"]["torch"]}
-        | {"precision": each.get("precision")}
         for each in (recorded.about, about)
     )
     if changed := [key for key in now if now[key] != before[key]]:
@@ -82,7 +82,7 @@ def _joined(
             f"cannot add to {recorded.folder}, which has another {' and '.join(changed)}. "
             "Without --add, this study replaces it"
         )
-    old = read_table(recorded.results)[0].to_pandas()
+    old = recorded.rounds
     old = old[~old.set_index(KEYS).index.isin(rounds.set_index(KEYS).index)]
     if old.empty:
         return rounds, about

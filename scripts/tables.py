@@ -1,29 +1,23 @@
 """The results page's tables, in Markdown."""
 
-import json
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from claims import CLAIMS, Claim, Figure, accuracies, accuracy_at, gap
 from experiment import Experiment
 
-from balearn.base.storage import write_json
 from balearn.report.curves import Runs
-from balearn.report.folder import Study
 from balearn.report.statistics import NO_LIMITS, estimate
 from balearn.report.tables.overview import methods_by_datasets
 from balearn.report.tables.table import to_markdown
-from balearn.settings.reading import resolve_settings
 
 _TABLE_COLUMNS, _TABLE_ROWS = 5, 9
 _BELIEVED_FROM = 50  # labels
 _RESAMPLES = 2000
 
 
-def _table(header: Iterable[str], rows: Iterable[Iterable[str]], align: str) -> str:
+def markdown(header: Iterable[str], rows: Iterable[Iterable[str]], align: str) -> str:
     rule = [{"l": "---", "r": "--:"}[side] for side in align]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in [header, rule, *rows])
 
@@ -33,7 +27,7 @@ def _spread(count: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, most).round().astype(int))
 
 
-def _shown(figure: Figure | None, style: str) -> str:
+def shown(figure: Figure | None, style: str) -> str:
     if figure is None or figure.mean is None:
         return "" if figure is None else "not every run"
     ends = " to ".join(format(end, style) for end in figure.interval or ())
@@ -54,18 +48,18 @@ def claims_table(root: Path) -> str:
     for source, claims in CLAIMS.items():
         for claim in claims:
             outcome, ours, name = judged(root, claim)
-            figures = format(claim.theirs, claim.style), _shown(ours, claim.style)
+            figures = format(claim.theirs, claim.style), shown(ours, claim.style)
             runs, mark = str(ours.runs) if ours else "", "**" * bool(ours)
             rows.append([source, claim.text, *figures, runs, mark + outcome + mark, f"`{name}`"])
     header = ["Source", "Claim", "Theirs", "Ours", "Runs", "Outcome", "Experiment"]
-    return _table(header, rows, "llrrrll")
+    return markdown(header, rows, "llrrrll")
 
 
 def titles(experiment: Experiment) -> dict[tuple[str, ...], list[str]]:
     """Each curve's function, after whatever else tells it from the others."""
     columns = list(zip(*experiment.curves, strict=True))
-    shown = [place for place, names in enumerate(columns[:-1]) if len(set(names)) > 1]
-    return {key: [*(key[place] for place in shown), key[-1]] for key in experiment.curves}
+    varied = [place for place, names in enumerate(columns[:-1]) if len(set(names)) > 1]
+    return {key: [*(key[place] for place in varied), key[-1]] for key in experiment.curves}
 
 
 def points_table(experiment: Experiment) -> str:
@@ -76,10 +70,10 @@ def points_table(experiment: Experiment) -> str:
     rows = []
     for key, names in titles(experiment).items():
         runs = experiment.curves[key]
-        figures = (_shown(accuracy_at(key, size, {key: runs}), ".1f") for size in sizes)
+        figures = (shown(accuracy_at(key, size, {key: runs}), ".1f") for size in sizes)
         rows.append([", ".join(f"`{name}`" for name in names), str(len(runs)), *figures])
     header = ["Accuracy, %", "Runs", *(f"At {size:,}" for size in sizes)]
-    return _table(header, rows, "l" + "r" * (len(header) - 1))
+    return markdown(header, rows, "l" + "r" * (len(header) - 1))
 
 
 def accuracy_table(experiment: Experiment) -> str:
@@ -99,17 +93,17 @@ def gap_table(experiment: Experiment) -> str:
             for c in curves
         ]
         rows.append([f"{labels:,.0f}", *(f"{mean:.4f}" for mean in np.mean(values, axis=0))])
-    return _table(["Labels", "Test error", "Pool uncertainty", "Gap up to here"], rows, "rrrr")
+    return markdown(["Labels", "Test error", "Pool uncertainty", "Gap up to here"], rows, "rrrr")
 
 
 def _accuracy(runs: Runs, labels: int) -> str:
-    return _shown(Figure.of(estimate([*accuracies(runs, labels).values()], (0, 100))), ".1f")
+    return shown(Figure.of(estimate([*accuracies(runs, labels).values()], (0, 100))), ".1f")
 
 
 def _lead(ours: Runs, theirs: Runs, labels: int) -> str:
     first, second = accuracies(ours, labels), accuracies(theirs, labels)
     leads = [first[run] - second[run] for run in first.keys() & second.keys()]
-    return _shown(Figure.of(estimate(leads, NO_LIMITS)), "+.1f")
+    return shown(Figure.of(estimate(leads, NO_LIMITS)), "+.1f")
 
 
 def labels_to_match(chosen: Runs, random: Runs, labels: int) -> np.ndarray:
@@ -151,38 +145,20 @@ def choice_table(experiment: Experiment) -> str:
         }
         if random := cells.get((dataset, "gp", "random")):
             counts = labels_to_match(chosen, random, labels)
-            shown = [f"{n:,.0f}" if np.isfinite(n) else f"over {sizes[-1]:,.0f}" for n in counts]
+            texts = [f"{n:,.0f}" if np.isfinite(n) else f"over {sizes[-1]:,.0f}" for n in counts]
             column["`gp`, `random`"] = _accuracy(random, labels)
-            column["Random labels to match the first"] = "{} ({} to {})".format(*shown)
+            column["Random labels to match the first"] = "{} ({} to {})".format(*texts)
         for name, runs in {"chosen": chosen, "random": random}.items():
             if runs:
                 widest = Figure(confidence_gap(runs), None, len(runs))
-                column[f"Widest confidence gap, {name} labels"] = _shown(widest, "+.1f")
+                column[f"Widest confidence gap, {name} labels"] = shown(widest, "+.1f")
     rows = [[title, *(each[title] for each in columns.values())] for title in column]
-    return _table([f"{len(chosen)} runs", *columns], rows, "l" + "r" * len(columns))
+    return markdown([f"{len(chosen)} runs", *columns], rows, "l" + "r" * len(columns))
 
 
 def methods_table(experiment: Experiment) -> str:
     """The report's own table of methods by datasets, from the kept rounds of one model."""
-    settings = resolve_settings(json.loads(experiment.about["study"]), {}).model_dump(mode="json")
-    datasets, (recipe,), (model,), functions = map(
-        dict.fromkeys, zip(*experiment.curves, strict=True)
-    )
-    sizes = experiment.about["test_sizes"]
-    record = {
-        "settings": settings,
-        "datasets": [{"name": n, "thresholds": [], "test_size": sizes[n]} for n in datasets],
-        "protocols": [{"dataset": name, "recipe": recipe} for name in datasets],
-        "recipes": {recipe: {"base": recipe}},
-        "models": {model: {"base": model, "bayesian": True}},
-        "functions": {name: {"base": name} for name in functions},
-        "cells": [{"model": model, "function": name} for name in functions],
-    }
-    with TemporaryDirectory() as folder:
-        write_json(Path(folder, "study.json"), record)
-        shutil.copy(experiment.results, folder)
-        table = methods_by_datasets(Study(Path(folder)))
-    _, note, _, rows = to_markdown(table).split("\n\n")
+    _, note, _, rows = to_markdown(methods_by_datasets(experiment.study)).split("\n\n")
     return f"{rows}\n{note}\n"
 
 
@@ -198,4 +174,4 @@ def recipes_table(experiment: Experiment) -> str:
             rows[-1] += [_lead(ours, curves[dataset, other], labels)]
     header = [f"Accuracy at {labels:.0f}, %", "`frugal`"]
     header += [title for other in others for title in (f"`{other}`", "`frugal`'s lead")]
-    return _table(header, rows, "l" + "r" * (len(header) - 1))
+    return markdown(header, rows, "l" + "r" * (len(header) - 1))

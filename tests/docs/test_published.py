@@ -19,7 +19,8 @@ from balearn.study.plan.grid import plan_study
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(ROOT / "scripts")
-    publish, recording, tables = map(importlib.import_module, ["publish", "recording", "tables"])
+    names = ["conclusions", "publish", "recording", "tables"]
+    conclusions, publish, recording, tables = map(importlib.import_module, names)
 
 CLAIMS = {claim.text: claim for claims in tables.CLAIMS.values() for claim in claims}
 
@@ -27,7 +28,7 @@ CLAIMS = {claim.text: claim for claims in tables.CLAIMS.values() for claim in cl
 def test_the_page_and_its_figures_are_those_of_the_kept_results():
     for name in publish.PAGES:
         assert (ROOT / name).read_text() == publish.page(ROOT, name), "make docs"
-    for path, experiment in publish.drawn(ROOT).items():
+    for path, experiment, _ in publish.drawn(ROOT):
         with Image.open(path) as figure:
             assert figure.text["Source"] == experiment.digest, "make docs"
 
@@ -35,13 +36,12 @@ def test_the_page_and_its_figures_are_those_of_the_kept_results():
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("results/published/*/")), ids=lambda p: p.name)
 def test_a_kept_experiment_is_small_and_can_be_run_again(folder, tmp_path):
     assert read_yaml(folder / "study.yaml") == read_yaml(recording.study_files(ROOT)[folder.name])
-    if (folder / "work").is_dir():  # unfinished: its jobs' outputs, which a run must take as done
+    if (folder / "work").is_dir():  # outputs of its jobs, which a run must take as done
         stored = {f"work/{path.parent.name}/{path.name}" for path in folder.glob("work/*/*")}
         shutil.copytree(folder / "work", tmp_path / "work")
         plan = plan_study(read_yaml(folder / "study.yaml"), tmp_path, StudyFolder(tmp_path))
         assert stored and stored <= {job.output for job in plan.jobs.values()}
-        return
-    (kept,) = (path for path in folder.iterdir() if path.name != "study.yaml")
+    (kept,) = (path for path in folder.iterdir() if path.name not in ("study.yaml", "work"))
     assert kept.name in ("results.parquet", "summary.csv")
     assert kept.stat().st_size < 2**22
     if kept.suffix == ".csv":
@@ -85,7 +85,7 @@ def record(root, preset, accuracy, *changes, runs=3, uncertainty=lambda labels: 
     write_json(
         study / "study.json", plan.description | {"settings": settings, "hardware": ["a CPU"]}
     )
-    recording.record(root, preset, study)
+    recording.record(root, preset, study, "c0ffee")
 
 
 def outcome(root, text):
@@ -135,6 +135,7 @@ def test_a_lead_needs_an_interval_above_zero_and_the_page_follows(root):
     assert "| +4.2 | +5.1 (+4.9 to +5.3) | 3 | **reproduced** |" in page
     assert "| `power_bald` | 3 | 9.0 (9.0 to 9.0) |" in page
     assert (root / "docs/figures/batchbald.png").stat().st_size
+    assert "with torch 2.0, by commit c0ffee." in page
     assert page == publish.page(root)
 
     shutil.copy(PRESETS["demo"], root / "results/published/batchbald/study.yaml")
@@ -157,7 +158,7 @@ def test_other_images_do_not_replace_those_of_a_kept_experiment(root):
     ran["datasets"][0]["fingerprint"] = "another"
     write_json(root / "study/study.json", ran)
     with pytest.raises(InputError, match="images of repeated are not those"):
-        recording.record(root, "batchbald", root / "study")
+        recording.record(root, "batchbald", root / "study", "c0ffee")
 
 
 def test_added_cells_join_the_kept_ones_and_replace_their_namesakes(root):
@@ -175,14 +176,14 @@ def test_added_cells_join_the_kept_ones_and_replace_their_namesakes(root):
 
     joined = {0: 50, 1: 50}, {0: 50, 1: 80, 2: 80}, ["a CPU", "another CPU"]
     for _ in range(2):
-        recording.record(root, "batchbald", root / "study", add=True)
+        recording.record(root, "batchbald", root / "study", "c0ffee", add=True)
         assert kept() == joined
 
     write_table(results, rounds, {"versions": {"torch": "3.0"}})
     with pytest.raises(InputError, match="has another torch"):
-        recording.record(root, "batchbald", root / "study", add=True)
+        recording.record(root, "batchbald", root / "study", "c0ffee", add=True)
     assert kept() == joined
-    recording.record(root, "batchbald", root / "study")
+    recording.record(root, "batchbald", root / "study", "c0ffee")
     assert kept() == (None, {1: 50, 2: 50}, ["another CPU"])
 
 
@@ -202,3 +203,42 @@ def test_the_confidence_gap_is_the_widest_from_50_labels_on():
     curve = {"n_train": np.array([10, 50, 90]), "accuracy": np.array([0.5, 0.8, 0.9])}
     curve["test_uncertainty"] = np.array([0.1, 0.24, 0.08])
     assert tables.confidence_gap({0: curve}) == pytest.approx(-4)
+
+
+def later_test_the_grid_has_every_round_of_its_95_cells_and_says_what_made_them():
+    rounds = publish.Experiment(ROOT / "results/published/mnist-grid").rounds
+    sizes = rounds.groupby(["model", "function", "run"], observed=True).n_train.agg(sorted)
+    assert sizes.tolist() == [list(range(20, 501, 10))] * 95
+    assert rounds.commit.astype(str).str.fullmatch("[0-9a-f]{7}").all()
+
+
+def test_conclusions_are_paired_by_run_and_judged_in_their_own_span(root):
+    def accuracy(function, run, labels):
+        late = {"margin": 0.03, "entropy": -0.02, "bald": (run - 1) / 50}.get(function, 0)
+        return 0.6 + run / 10 + np.where(labels >= 400, late + (late > 0.025) * run / 1000, 0)
+
+    record(root, "mnist-grid", accuracy)
+    publish.publish(root)
+    page = (root / "docs/thesis.md").read_text()
+    for row in [
+        "`margin` comes to beat `random` | 400 to 500 | +3.10 (+2.85 to +3.35) | **confirmed** |",
+        "`entropy` comes to beat `random` | 400 to 500 | −2.00 (−2.00 to −2.00) | **contradicted**",
+        "(−4.97 to +4.97) | undecided |",
+        "At first, `random` beats `entropy` | 20 to 150 | +0.00 (+0.00 to +0.00) | undecided |",
+        "`mcdo` and `vgdo` are alike | 20 to 500 | +0.00 (+0.00 to +0.00) | **confirmed** |",
+        # Only the third run reaches 80%, at once, so the mean is at least (510 + 510 + 20) / 3.
+        "| `mcdo` | `random` | **347 or more; 1 of 3** | *89* |",
+        "| `bbb` | `random` | **347 or more; 1 of 3** | *94* | **510 or more; 0 of 3** | *136* | "
+        "**510 or more; 0 of 3** | *284* | 510 or more; 0 of 3 | *696* |",
+    ]:
+        assert row in page
+
+
+def test_a_model_without_bald_weighs_as_much_as_the_others():
+    def runs(height):
+        return {n: {"n_train": np.array([400]), "accuracy": np.array([height])} for n in (0, 1)}
+
+    pairs = {(m, f): runs(0.5) for m in conclusions.MODELS for f in ("random", *conclusions.ACTIVE)}
+    pairs |= {("classical", function): runs(0.58) for function in conclusions.ACTIVE}
+    del pairs["classical", "bald"]
+    assert conclusions.CONCLUSIONS["functions"][0].lead(pairs).mean == pytest.approx(2)

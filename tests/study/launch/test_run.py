@@ -132,7 +132,7 @@ def test_a_long_study_gets_a_plan_for_gpus(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("balearn.backends.device.tune_process", lambda threads: None)
     print_estimate(folder, plan, plan.jobs, 2)
     # An epoch of n labels and 100 more to validate, at 4.05 and 12.2 ms a batch of 32.
-    training = sum(35 * (n * 4.05 + 100 * 12.2) for n in range(20, 5001, 10))
+    training = sum(30 * (n * 4.05 + 100 * 12.2) for n in range(20, 5001, 10))
     predicting = 499 * 12.2 * (12_000 + 60_000 * 4 / 5)
     hours = 25 * (training + predicting) / 32 / 3_600_000
     printed = capsys.readouterr().out

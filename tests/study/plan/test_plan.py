@@ -13,6 +13,7 @@ from balearn.settings.records import Subset
 from balearn.settings.schema import Settings
 from balearn.study.folder import StudyFolder
 from balearn.study.plan.file_names import key_of
+from balearn.study.plan.grid import plan_study
 from balearn.study.plan.jobs import nearest_size
 from balearn.study.plan.splits import search_validation_size
 
@@ -166,3 +167,15 @@ def test_splits_are_balanced_and_disjoint(classes, train, validation, seed):
     assert np.bincount(labels[split.validation]).tolist() == [validation] * classes
     everything = np.concatenate([split.train, split.validation, split.pool])
     assert sorted(everything) == np.flatnonzero(labels < classes).tolist()
+
+
+@pytest.mark.parametrize(("precision", "screens"), [("auto", True), ("float32", False)])
+def test_classical_is_redone_for_exact_scoring_only_where_it_screened(tmp_path, precision, screens):
+    study = {"datasets": ["mnist"], "models": ["classical"], "functions": ["margin"], "runs": 1}
+    before, after = (
+        plan_study(
+            study | {"precision": precision, "loop.scoring": way}, tmp_path, StudyFolder(tmp_path)
+        )
+        for way in ("auto", "exact")
+    )
+    assert new_jobs(before, after) == ({"classical margin"} if screens else set())

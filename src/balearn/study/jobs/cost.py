@@ -25,14 +25,15 @@ from balearn.study.jobs.timing import one_batch, task_on
 from balearn.study.plan.jobs import CellJob, Job, SearchJob, Setup, TimingJob
 from balearn.training import frugal
 
-# Convergence cannot be measured in seconds. On MNIST, a round takes 32 to 43 epochs on average,
+# Convergence cannot be measured in seconds. On MNIST, a round takes 25 to 36 epochs on average,
 # and a search's trial 25 to 39.
-EPOCHS_PER_ROUND, EPOCHS_PER_TRIAL = 35, 30
+EPOCHS_PER_ROUND, EPOCHS_PER_TRIAL = 30, 30
 EPOCHS_OF_DRAWS = 8  # of `kirsch2019`
 PROCESS_START_SECONDS = 3
 
 _FEATURE_WIDTH = 768
 _MEASURE_SECONDS = 0.15
+_MOST_SCREENED = 8192  # images, over which to spread the cost of setting a screen up
 _WHOLE_FIT = 100  # labels, for a model that has no batches
 
 
@@ -43,7 +44,7 @@ class Rates:
     train: float
     exact: float
     moments: float
-    can_screen: bool
+    screen: float | None  # None if the model has none
     has_epochs: bool = True  # otherwise `train` is a whole fit, and not one step
 
 
@@ -74,19 +75,19 @@ def measure_rates(setup: Setup, device: torch.device) -> Rates:
         cost *= setup.samples if networks[0].samples_every_layer else 1
     else:
         predictor = fit_posterior(task).predictor(setup.samples, 0)
-    indices = torch.arange(len(data.pool), device=device)[: max(8, int(_MEASURE_SECONDS / cost))]
+    count = max(8, int(_MEASURE_SECONDS / cost))
 
-    def per_image(sampling: Sampling) -> float:
-        return seconds(lambda: predictor.probs(data.images, indices, sampling)) / len(indices)
+    def per_image(sampling: Sampling, images: int = min(count, len(data.pool))) -> float:
+        indices = torch.arange(images, device=device) % len(data.pool)
+        return seconds(lambda: predictor.probs(data.images, indices, sampling)) / images
 
-    return Rates(
-        train, per_image("exact"), per_image("moments"), predictor.can_screen, posterior.has_epochs
-    )
+    screen = per_image("screen", min(4 * count, _MOST_SCREENED)) if predictor.can_screen else None
+    return Rates(train, per_image("exact"), per_image("moments"), screen, posterior.has_epochs)
 
 
 def rates_of_batches(train_ms: float, predict_ms: float) -> Rates:
     """From milliseconds for a batch of 32, in code that has no cheaper way to score."""
-    return Rates(train_ms / 32_000, predict_ms / 32_000, predict_ms / 32_000, can_screen=False)
+    return Rates(train_ms / 32_000, predict_ms / 32_000, predict_ms / 32_000, screen=None)
 
 
 def _random_data(setup: Setup, device: torch.device) -> JobData:
@@ -150,6 +151,6 @@ def _predicting(job: CellJob, rates: Rates) -> float:
     if not function.needs:
         return evaluation
     kept = rescored_count(int(scored), batch, loop.rescore)
-    if rates.can_screen and screens(function, loop.scoring) and kept < scored:
-        return evaluation + scored * rates.moments + kept * rates.exact
+    if rates.screen and screens(function, loop.scoring) and kept < scored:
+        return evaluation + scored * rates.screen + kept * rates.exact
     return evaluation + scored * rates.exact
