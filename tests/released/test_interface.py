@@ -50,7 +50,7 @@ def test_the_version_is_printed(capsys):
 # The released values did harm on most kinds of image. A folder that began with them keeps them.
 NEW_DEFAULTS = {"frugal.augment": "adaptive", "frugal.trusted_share": "adaptive"}
 NEW_DEFAULTS["recipe"] = ["auto"]  # which is still thesis for networks on pixels
-NEW_DEFAULTS |= {"precision": "auto", "loop.rescore": 0.01}  # quicker, and as accurate
+NEW_DEFAULTS |= {"precision": "auto", "loop.rescore": 0.01}  # for speed
 
 
 @pytest.mark.parametrize("given", [{}, RELEASED["settings"]], ids=["omitted", "spelt out"])

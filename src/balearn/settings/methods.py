@@ -156,7 +156,7 @@ class Trunk:
     min_side: int = 1
     max_side: int = 1024
     sampled: bool = False  # its dropout stays on to predict, as that of a user's trunk does
-    mixed: bool = False  # it is measured to be quicker, and as accurate, with fewer bits
+    mixed: bool = False  # it is large enough to be quicker with fewer bits
 
     @property
     def built_in(self) -> bool:
