@@ -103,6 +103,7 @@ def test_the_guide_leads_from_names_to_a_reviewed_table_and_next_weeks_folder(
         expect(page.get_by_role("link", name="predictions.csv")).to_be_visible()
         page.locator("#save").dblclick()
         expect(page.locator("#save-state")).to_have_text("✓ Saved")
+        expect(page.locator("#verdict")).to_contain_text("from 100 random checks")
         verdict = page.locator("#verdict").inner_text()
         assert not open_page(server, view="doubted").locator(".card").count()
         server.wait_for(lambda _: not server.ask("view", name="doubted")["waiting"])

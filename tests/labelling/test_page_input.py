@@ -94,7 +94,7 @@ def test_paging_renaming_and_merging_in_two_tabs(tmp_path, trunk, open_page):
         ).to_contain_text("Merge…")
         page.keyboard.type("dark \n")
         expect(other.locator("#chips")).to_contain_text("dark crimson")
-        assert "red?" not in other.locator("#grid h2").all_inner_texts()
+        expect(other.locator("#grid h2").get_by_text("red?", exact=True)).to_have_count(0)
 
         page.get_by_label("Move green up").dblclick()
         expect(other.locator("#chips button").first).to_contain_text("green")

@@ -136,7 +136,7 @@ function draw() {
   say($("#promise"), status.promise, true);
   say($("#review"), marked ? `Review ${counted(marked, "image")}` : "", true);
   $("#save").disabled = !status.guessing || saving;
-  const done = saved.stale ? "These files are out of date. Save again." : "✓ Saved";
+  const done = !status.listed ? "Looking for changes…" : saved.stale ? "These files are out of date. Save again." : "✓ Saved";
   say($("#save-state"), refusal || (saving ? (status.current ? "Saving…" : "Waiting for the model…") : saved.files.length ? done : ""));
   redraw($("#files"), [saved, saving], () => (saving ? [] : savedFiles(saved, status.out)));
 }
