@@ -55,7 +55,10 @@ def _rounded_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class EightBitConvolution:
-    """A convolution and ReLU, from bytes to bytes, by oneDNN's private operators."""
+    """A convolution of bytes, by oneDNN's private operators.
+
+    With `Levels` as its `outputs`, it ends in a ReLU and gives bytes. With a type, it gives floats.
+    """
 
     @staticmethod
     def suits(layer: nn.Conv2d) -> bool:
@@ -63,7 +66,12 @@ class EightBitConvolution:
         return plain and layer.groups == 1
 
     def __init__(
-        self, layer: nn.Conv2d, weight: Tensor, bias: Tensor, inputs: Levels, outputs: Levels
+        self,
+        layer: nn.Conv2d,
+        weight: Tensor,
+        bias: Tensor | None,
+        inputs: Levels,
+        outputs: Levels | torch.dtype,
     ) -> None:
         geometry = list(layer.stride), list(layer.padding), list(layer.dilation), 1
         # The processor multiplies four channels at once, so a lone one's columns become channels.
@@ -75,13 +83,16 @@ class EightBitConvolution:
             levels.reshape(weight.shape).contiguous(), steps, *inputs, *geometry
         )
         zeros = torch.zeros(len(weight), dtype=torch.int64)
-        self.arguments = *inputs, packed, steps, zeros, bias, *geometry, *outputs
+        ending = (
+            (*outputs, None, "relu") if isinstance(outputs, Levels) else (1, 0, outputs, "none")
+        )
+        self.arguments = *inputs, packed, steps, zeros, bias, *geometry, *ending
 
     def __call__(self, levels: Tensor) -> Tensor:
         if self.columns > 1:
             windows = levels[:, 0].unfold(2, self.columns, 1)
             levels = torch.stack(windows.unbind(3), dim=3).movedim(3, 1)
-        return torch.ops.onednn.qconv_pointwise(levels, *self.arguments, None, "relu", [], "")
+        return torch.ops.onednn.qconv_pointwise(levels, *self.arguments, [], "")
 
 
 class EightBitProducts:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Generator, Tensor, nn
 
+from balearn.backends.gradients import with_quick_gradients
 from balearn.backends.precision import has_native_bfloat16
 from balearn.backends.products import convolve, linear
 
@@ -234,7 +235,14 @@ class Network(Classifier):
         self.trunk_dropout = trunk_dropout  # the trunk has dropout that is sampled too
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.output(self.norm(self.hidden(self.trunk(images))).relu())
+        return self.output(self.norm(self.hidden(self._features(images))).relu())
+
+    def _features(self, x: Tensor) -> Tensor:
+        if not (self.is_reduced and torch.is_grad_enabled()):
+            return self.trunk(x)
+        for layer in self.trunk.children():
+            x = with_quick_gradients(layer, x)
+        return x
 
     @property
     def samples_every_layer(self) -> bool:
