@@ -1,12 +1,15 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import networks
 import pytest
 import torch
 
+from balearn.backends import gradients
 from balearn.backends.precision import has_eight_bits, has_native_bfloat16
 from balearn.models import network as network_module
 from balearn.models.prediction import HeadPredictor
+from balearn.training.epochs import Adam, Epochs
 
 CPU = torch.device("cpu")
 IMAGES, ALL = networks.images(130, (20, 20, 1)), torch.arange(130)
@@ -56,3 +59,16 @@ def test_every_model_has_a_screen_that_follows_it(base, sampling):
     rough, exact = (predictor.probs(IMAGES, ALL, way).mean(dim=1) for way in (sampling, "exact"))
     assert predictor.can_screen
     assert 0 < (rough - exact).norm() < 0.7 * (exact - exact.mean(dim=0)).norm()
+
+
+@pytest.mark.parametrize(("precision", "layers"), [("auto", 6), ("bfloat16", 0), ("float32", 0)])
+def test_only_auto_rounds_the_gradients_of_simplenets_large_layers(precision, layers, monkeypatch):
+    if not has_native_bfloat16(CPU) or torch.cpu.get_capabilities().get("amx_bf16"):
+        pytest.skip("this CPU rounds no gradient")
+    monkeypatch.setattr(gradients, "weight_gradient", spy := Mock(wraps=gradients.weight_gradient))
+    spec = replace(networks.spec("mcdo", "simplenet", (3, 32, 32)), precision=precision)
+    network = spec.build(networks.defaults("mcdo"), 0)
+    inputs, labels = torch.randn(2, 32, 32, 3).movedim(-1, 1), torch.arange(2)
+    optimiser = Adam(network.parameters(), 1e-3)
+    Epochs(network, optimiser, inputs, labels, 2, reduced=precision == "bfloat16").run()
+    assert spy.call_count == layers and all(mean.any() for mean in optimiser.means[:3])

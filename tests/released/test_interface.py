@@ -51,6 +51,7 @@ def test_the_version_is_printed(capsys):
 NEW_DEFAULTS = {"frugal.augment": "adaptive", "frugal.trusted_share": "adaptive"}
 NEW_DEFAULTS["recipe"] = ["auto"]  # which is still thesis for networks on pixels
 NEW_DEFAULTS |= {"precision": "auto", "loop.rescore": 0.01}  # for speed
+NEW_DEFAULTS |= dict.fromkeys(["thesis.fresh_statistics", "gal2017.fresh_statistics"], "auto")
 
 
 @pytest.mark.parametrize("given", [{}, RELEASED["settings"]], ids=["omitted", "spelt out"])

@@ -14,7 +14,8 @@ from balearn.backends.device import seeded
 from balearn.backends.products import linear
 from balearn.base.errors import DivergedError
 from balearn.models.task import Labelled, Trained
-from balearn.settings.recipes import Gal2017
+from balearn.settings.methods import TRUNKS
+from balearn.settings.recipes import Gal2017, Thesis
 from balearn.training import convergence, recipes
 from balearn.training.convergence import Converged, fit, make_epochs, validation_loss
 from balearn.training.epochs import Adam, batch_count, kl_shares, refresh_statistics
@@ -96,6 +97,20 @@ def test_fresh_statistics_are_those_of_the_kept_weights_and_change_no_step(size)
     torch.testing.assert_close(trained[True].trunk[1].running_mean, expected)
     assert not torch.allclose(trained[False].trunk[1].running_mean, expected, atol=1e-5)
     assert trained[True].trunk[1].momentum == trained[False].trunk[1].momentum
+
+
+@pytest.mark.parametrize(
+    ("trunk", "asked", "times"),
+    [("simplenet", {}, 2), ("mnist", {}, 0), ("simplenet", {"fresh_statistics": False}, 0)],
+)
+def test_only_simplenet_has_fresh_statistics_by_default(trunk, asked, times, monkeypatch):
+    task, calls = networks.task(size=20), []
+    monkeypatch.setattr(
+        "balearn.training.convergence.refresh_statistics", lambda *_: calls.append(1)
+    )
+    network, spec = task.new_network(), replace(task.spec, trunk=TRUNKS[trunk])
+    fit(network, replace(task, spec=spec, options=Thesis().model_dump() | asked), 2)
+    assert len(calls) == times
 
 
 @pytest.mark.parametrize("size", [100, 470, 2400, 6400])

@@ -157,6 +157,7 @@ class Trunk:
     max_side: int = 1024
     sampled: bool = False  # its dropout stays on to predict, as that of a user's trunk does
     mixed: bool = False  # it is large enough to be quicker with fewer bits
+    lags: bool = False  # it is so deep that batch norm's running averages fall behind
 
     @property
     def built_in(self) -> bool:
@@ -165,7 +166,9 @@ class Trunk:
 
 TRUNKS: dict[str, Trunk] = {
     "mnist": Trunk("balearn.models.trunks.convolutional:mnist", 128, 8, 64, mixed=True),
-    "simplenet": Trunk("balearn.models.trunks.convolutional:simplenet", 256, 32, mixed=True),
+    "simplenet": Trunk(
+        "balearn.models.trunks.convolutional:simplenet", 256, 32, mixed=True, lags=True
+    ),
     "digits": Trunk("balearn.models.trunks.convolutional:digits", 64, min_side=2, max_side=64),
     "kirsch2019": Trunk(
         "balearn.models.trunks.convolutional:kirsch2019", 128, 16, 64, sampled=True

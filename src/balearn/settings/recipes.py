@@ -48,9 +48,9 @@ class Convergence(RecipeSection):
     """To beat it, a loss must be lower by a factor of 1 + this."""
     kept_epoch: Literal["best", "last"] = "best"
     """Keep the weights of the `best` epoch, or of the `last`."""
-    fresh_statistics: bool = False
+    fresh_statistics: bool | Literal["auto"] = "auto"
     """Measure batch norm's statistics after each epoch, on up to 256 labelled images. Running
-    averages lag, which harms a deep trunk such as `simplenet`."""
+    averages lag, which harms a deep trunk, so `auto` does it for `simplenet`."""
     exact_validation: bool = False
     """Validate with drawn weight matrices, not drawn hidden units."""
 

@@ -81,12 +81,13 @@ def fit(
 ) -> Converged:
     """Train until the validation loss stops falling."""
     options = task.options
+    fresh = task.spec.trunk.lags if (asked := options["fresh_statistics"]) == "auto" else asked
     epochs, validate = make_epochs(network, task, weight_decay), make_validation(network, task)
 
     def losses() -> Iterator[tuple[float, float]]:
         for epoch in range(1, max_epochs + 1):
             epochs.run()
-            if options["fresh_statistics"]:
+            if fresh:
                 refresh_statistics(network, epochs.inputs, task.validation_seed)
             if not math.isfinite(loss := validate()):
                 raise diverged(task, f"the loss is not finite ({loss}) in epoch {epoch}")
