@@ -8,7 +8,7 @@ adds four rows to OUT.csv: its best and its last epoch, with running and with fr
 
 import argparse
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -36,21 +36,21 @@ RECIPE = Thesis()
 
 @dataclass(frozen=True)
 class Variant:
-    xavier: bool = False  # initial weights, in place of torch's
-    channels: bool = False  # the trunk drops whole channels
+    plain: bool = False  # torch's initial weights, and dropout of single values in the trunk
     learning_rate: float = 5e-4
     batch_size: int = 32
     dropout: float = 0.25
     epochs: int = RECIPE.min_epochs  # at least
 
 
-SOURCE = Variant(xavier=True, channels=True)  # as in the code that the thesis built on
 VARIANTS = {
-    "plain": Variant(),
-    "xavier": Variant(xavier=True),
-    "channels": Variant(channels=True),
-    "source": SOURCE,
-    "source-long": replace(SOURCE, epochs=45),
+    "preset": Variant(),
+    "plain": Variant(plain=True),
+    "rate-0.002": Variant(learning_rate=2e-3),
+    "batch-16": Variant(batch_size=16),
+    "batch-128": Variant(batch_size=128),
+    "dropout-0.5": Variant(dropout=0.5),
+    "epochs-30": Variant(epochs=30),
 }
 
 
@@ -82,13 +82,11 @@ def make_task(path, variant, seed):
 
 def make_network(task, variant):
     network = task.new_network()
-    for position, layer in enumerate(network.trunk):
-        if isinstance(layer, nn.Conv2d) and variant.xavier:
-            nn.init.xavier_uniform_(layer.weight, gain=2**0.5)
-        elif isinstance(layer, nn.Conv2d):
+    for position, layer in enumerate(network.trunk if variant.plain else []):
+        if isinstance(layer, nn.Conv2d):
             layer.reset_parameters()
-        elif isinstance(layer, nn.Dropout | nn.Dropout2d):
-            network.trunk[position] = (nn.Dropout2d if variant.channels else nn.Dropout)(layer.p)
+        elif isinstance(layer, nn.Dropout2d):
+            network.trunk[position] = nn.Dropout(layer.p)
     return network
 
 
