@@ -36,7 +36,9 @@ RECIPE = Thesis()
 
 @dataclass(frozen=True)
 class Variant:
-    plain: bool = False  # torch's initial weights, and dropout of single values in the trunk
+    source: bool = (
+        False  # Xavier's weights and dropout of channels, as the thesis's source has
+    )
     learning_rate: float = 5e-4
     batch_size: int = 32
     dropout: float = 0.25
@@ -45,7 +47,7 @@ class Variant:
 
 VARIANTS = {
     "preset": Variant(),
-    "plain": Variant(plain=True),
+    "source": Variant(source=True),
     "rate-0.002": Variant(learning_rate=2e-3),
     "batch-16": Variant(batch_size=16),
     "batch-128": Variant(batch_size=128),
@@ -82,11 +84,11 @@ def make_task(path, variant, seed):
 
 def make_network(task, variant):
     network = task.new_network()
-    for position, layer in enumerate(network.trunk if variant.plain else []):
+    for position, layer in enumerate(network.trunk if variant.source else []):
         if isinstance(layer, nn.Conv2d):
-            layer.reset_parameters()
-        elif isinstance(layer, nn.Dropout2d):
-            network.trunk[position] = nn.Dropout(layer.p)
+            nn.init.xavier_uniform_(layer.weight, gain=2**0.5)
+        elif isinstance(layer, nn.Dropout):
+            network.trunk[position] = nn.Dropout2d(layer.p)
     return network
 
 

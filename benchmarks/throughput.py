@@ -9,6 +9,7 @@ import torch
 from bench import DEVICE, REPEATS, seconds
 from torch import nn
 
+from balearn.backends.precision import quickest_float
 from balearn.backends.products import MASKS_TOGETHER, linear, sharing_pays
 from balearn.models.inputs import Images
 from balearn.models.prediction import HeadPredictor
@@ -16,8 +17,9 @@ from balearn.models.task import Labelled
 from balearn.settings.methods import TRUNKS
 from balearn.training.convergence import make_epochs
 
-CASES = {"mnist": ((28, 28, 1), 3276), "simplenet": ((32, 32, 3), 96)}
+CASES = {"mnist": ((28, 28, 1), 3276), "simplenet": ((32, 32, 3), 512)}
 SIDE = 8192 if DEVICE.type == "cuda" else 1536
+DTYPE = quickest_float(DEVICE) if DEVICE.type == "cpu" else torch.float32
 
 
 def _best(work):
@@ -26,8 +28,8 @@ def _best(work):
 
 
 def product_rate():
-    """Operations a second, by the faster of torch's two libraries."""
-    a, b = torch.randn(2, SIDE, SIDE, device=DEVICE)
+    """Operations a second in the networks' own type, by the faster of torch's two libraries."""
+    a, b = torch.randn(2, SIDE, SIDE, device=DEVICE, dtype=DTYPE)
     return 2 * SIDE**3 / min(_best(lambda: a @ b.T), _best(lambda: linear(a, b)))
 
 
@@ -76,7 +78,7 @@ def _row(trunk, model):
     shared = model == "mcdo" and sharing_pays(features, bench.SAMPLES)
     products = predictor.draws / (MASKS_TOGETHER if shared else 1)
     exact = moments if model == "bbb" else body + products * first + predictor.draws * last
-    screen = entry(predicting("screen"), count, moments) if predictor.can_screen else None
+    screen = (count / predicting("screen"), None) if predictor.can_screen else None
     return [training, entry(predicting("exact"), count, exact), screen]
 
 
@@ -88,10 +90,13 @@ def run():
         rows[trunk, f"`{model}`"] = _row(trunk, model)
 
     def shown(entry):
-        return f"{entry[0]:,.0f} ({entry[1] / limit:.0%})" if entry else "not needed"
+        if not entry:
+            return "not needed"
+        # A screen leaves work out, so it has no share.
+        return f"{entry[0]:,.0f}" + (f" ({entry[1] / limit:.0%})" if entry[1] else "")
 
     bench.table(
-        f"Images a second (and share of the float32 product rate, {limit / 1e9:.0f} GFLOP/s)",
+        f"Images a second (and share of the product rate in {DTYPE}, {limit / 1e9:.0f} GFLOP/s)",
         ["Trunk", "Model", "Training, batch 32", "Exact scoring", "Screen"],
         [[*names, *map(shown, entries)] for names, entries in rows.items()],
     )

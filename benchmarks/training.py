@@ -26,11 +26,12 @@ def run():
     images = task.images.take(task.train.indices).flatten().view(32, 1, 28, 28)
     network = plain.same_network(task.new_network(), images).train()
     optimiser = torch.optim.Adam(network.parameters(), task.hyperparameters["learning_rate"])
+    exact = replace(task, spec=replace(task.spec, precision="float32"))
     times = _milliseconds(
         {
             "Plain PyTorch": lambda: plain.step(network, optimiser, images, task.train.labels),
             "balearn": make_epochs(task.new_network(), task).run,
-            "balearn, bfloat16": make_epochs(task.new_network(), replace(task, reduced=True)).run,
+            "balearn, float32": make_epochs(exact.new_network(), exact).run,
         }
     )
     rows = [

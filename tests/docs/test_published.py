@@ -208,8 +208,7 @@ def test_the_confidence_gap_is_the_widest_from_50_labels_on():
 def test_the_grid_has_every_round_of_each_cell_and_says_what_made_it():
     rounds = publish.Experiment(ROOT / "results/published/mnist-grid").rounds
     sizes = rounds.groupby(["model", "function", "run"], observed=True).n_train.agg(sorted)
-    assert sizes.tolist() == [list(range(20, 501, 10))] * len(sizes)
-    assert f"hold {len(sizes)} of the grid's 95 cells" in (ROOT / "docs/thesis.md").read_text()
+    assert sizes.tolist() == [list(range(20, 501, 10))] * 95
     assert rounds.commit.astype(str).str.fullmatch("[0-9a-f]{7}").all()
 
 

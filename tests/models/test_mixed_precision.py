@@ -72,3 +72,10 @@ def test_only_auto_rounds_the_gradients_of_simplenets_large_layers(precision, la
     optimiser = Adam(network.parameters(), 1e-3)
     Epochs(network, optimiser, inputs, labels, 2, reduced=precision == "bfloat16").run()
     assert spy.call_count == layers and all(mean.any() for mean in optimiser.means[:3])
+
+
+def test_the_trunks_quick_dropout_drops_single_values_at_its_rate():
+    torch.manual_seed(0)
+    dropped = network_module._dropout(torch.ones(8, 16, 16, 32).movedim(-1, 1), 0.1)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert (dropped.mean(dim=(0, 2, 3)) - 1).abs().max() < 0.03

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
+from torch import Generator, Tensor
 
 from balearn.backends.gpu import open_gpu
 from balearn.base.errors import InputError
@@ -50,6 +51,15 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         if on_gpu:
             torch.cuda.manual_seed(seed)
         yield
+
+
+def uniform(count: int, generator: Generator | None, device: torch.device) -> Tensor:
+    """A CPU draws one number at a time, so each draw is cut into four, of 16 bits each."""
+    if device.type != "cpu":
+        return torch.rand(count, generator=generator, device=device)
+    words = torch.empty(-(-count // 4), dtype=torch.int64)
+    quarters = words.random_(-(2**63), None, generator=generator).view(torch.int16)[:count]
+    return quarters.float().div_(2**16).add_(0.5)
 
 
 @contextmanager

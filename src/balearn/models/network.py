@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Generator, Tensor, nn
 
+from balearn.backends.device import uniform
 from balearn.backends.gradients import with_quick_gradients
 from balearn.backends.precision import has_native_bfloat16
 from balearn.backends.products import convolve, linear
@@ -241,7 +242,10 @@ class Network(Classifier):
         if not (self.is_reduced and torch.is_grad_enabled()):
             return self.trunk(x)
         for layer in self.trunk.children():
-            x = with_quick_gradients(layer, x)
+            if type(layer) is nn.Dropout and layer.training:
+                x = _dropout(x, layer.p)
+            else:
+                x = with_quick_gradients(layer, x)
         return x
 
     @property
@@ -254,6 +258,12 @@ class Network(Classifier):
             return "nothing"
         part = "the head and the convolutions" if noisy_layers(self.trunk) else "the head"
         return f"{part}, and the trunk's own dropout" if self.trunk_dropout else part
+
+
+def _dropout(x: Tensor, rate: float) -> Tensor:
+    """Of channels-last images. On a CPU, torch's own takes far longer to draw its mask."""
+    mask = uniform(x.numel(), None, x.device).ge_(rate).div_(1 - rate).to(x.dtype)
+    return x * mask.view_as(x.movedim(1, -1)).movedim(-1, 1)
 
 
 class OwnNetwork(Classifier):

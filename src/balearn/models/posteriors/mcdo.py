@@ -13,9 +13,9 @@ own trunk or network keeps whatever dropout it has, and that is sampled too.
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Generator, Tensor, nn
 
+from balearn.backends.device import uniform
 from balearn.models.network import Hyperparameters, InputNoise, NoisyLayer
 from balearn.models.posteriors.noisy_network import NoisyNetwork
 
@@ -44,8 +44,8 @@ class Dropout(InputNoise):
     """`strength` is the rate."""
 
     def multipliers(self, samples: int, generator: Generator | None) -> Tensor:
-        uniform = _uniform(samples * self.inputs, generator, self.weight.device)
-        return uniform.view(samples, self.inputs).ge_(self.strength).div_(1 - self.strength)
+        draws = uniform(samples * self.inputs, generator, self.weight.device)
+        return draws.view(samples, self.inputs).ge_(self.strength).div_(1 - self.strength)
 
     @property
     def is_mask(self) -> bool:
@@ -53,12 +53,3 @@ class Dropout(InputNoise):
 
     def multiplier_variance(self) -> float:
         return self.strength / (1 - self.strength)
-
-
-def _uniform(count: int, generator: Generator | None, device: torch.device) -> Tensor:
-    """A CPU draws one number at a time, so each draw is cut into four, of 16 bits each."""
-    if device.type != "cpu":
-        return torch.rand(count, generator=generator, device=device)
-    words = torch.empty(-(-count // 4), dtype=torch.int64)
-    quarters = words.random_(-(2**63), None, generator=generator).view(torch.int16)[:count]
-    return quarters.float().div_(2**16).add_(0.5)

@@ -46,10 +46,7 @@ def digits(shape: Shape) -> nn.Module:
 
 
 def simplenet(shape: Shape) -> nn.Module:
-    """SimpleNet (Hasanpour et al. 2016), as the thesis changes it.
-
-    Its initial weights and its dropout of whole channels are those of the code that it built on.
-    """
+    """SimpleNet (Hasanpour et al. 2016), as the thesis changes it."""
     blocks = [(64, 128, 128, 128), (128, 128, 256), (256, 256), (512,), (2048, 256), (256,)]
     layers: list[nn.Module] = []
     inputs = shape[0]
@@ -59,10 +56,7 @@ def simplenet(shape: Shape) -> nn.Module:
             pool = position == len(block) and not last_block
             layers += convolution(inputs, filters, kernel, kernel // 2, pool=pool)
             inputs = filters
-        layers.append(GlobalMaxPool() if last_block else nn.Dropout2d(0.1))
-    for layer in layers:
-        if isinstance(layer, nn.Conv2d):
-            nn.init.xavier_uniform_(layer.weight, nn.init.calculate_gain("relu"))
+        layers.append(GlobalMaxPool() if last_block else nn.Dropout(0.1))
     return nn.Sequential(*layers)
 
 

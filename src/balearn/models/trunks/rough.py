@@ -10,7 +10,7 @@ from balearn.backends.precision import EightBitConvolution, Levels
 from balearn.models.trunks.convolutional import FlattenPixels, GlobalMaxPool
 from balearn.models.trunks.inference import Folded, Operation, halve, in_turn, operations_of
 
-_TAKE_BYTES = (nn.ReLU, nn.Dropout, nn.Dropout2d, FlattenPixels, GlobalMaxPool)
+_TAKE_BYTES = (nn.ReLU, nn.Dropout, FlattenPixels, GlobalMaxPool)
 _PATCH_STRIDE = 2  # neighbouring patches tell much the same
 _RIDGE = 1e-4  # times the mean variance
 
