@@ -3,7 +3,8 @@
     python benchmarks/core_time.py OTHER_CHECKOUT STUDY.yaml OUT.csv MODEL FUNCTION RUN
 
 Each side is the real command on one core, with its start-up and report. Neither searches: both
-start from the searches of the recorded grid. The cell adds two rows to OUT.csv.
+start from the searches of the recorded grid. The cell adds two rows to OUT.csv. With a dataset of
+your own, plan a study on it first, so that the one-off check for near copies is in the cache.
 """
 
 import argparse
@@ -28,7 +29,7 @@ def measure(study, cell, checkout):
         words = [sys.executable, "-P", "-m", "balearn", "run", study, "--out", out, "--cores", "1"]
         words += [word for pair in cell.items() for word in ("--only", "{}={}".format(*pair))]
         words += ["--set", "report.figures=false"]
-        variables = {"PYTHONPATH": str(checkout / "src"), "BALEARN_CACHE": f"{scratch}/cache"}
+        variables = {"PYTHONPATH": str(checkout / "src")}
         process = subprocess.Popen(words, env=os.environ | variables)
         _, status, usage = os.wait4(process.pid, 0)
         if status:

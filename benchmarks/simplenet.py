@@ -36,9 +36,7 @@ RECIPE = Thesis()
 
 @dataclass(frozen=True)
 class Variant:
-    source: bool = (
-        False  # Xavier's weights and dropout of channels, as the thesis's source has
-    )
+    source: bool = False  # Xavier's weights and dropout of channels, as the thesis's source has
     learning_rate: float = 5e-4
     batch_size: int = 32
     dropout: float = 0.25

@@ -5,7 +5,7 @@ import networks
 import pytest
 import torch
 
-from balearn.backends import gradients
+from balearn.backends import byte_training
 from balearn.backends.precision import has_eight_bits, has_native_bfloat16
 from balearn.models import network as network_module
 from balearn.models.prediction import HeadPredictor
@@ -65,7 +65,9 @@ def test_every_model_has_a_screen_that_follows_it(base, sampling):
 def test_only_auto_rounds_the_gradients_of_simplenets_large_layers(precision, layers, monkeypatch):
     if not has_native_bfloat16(CPU) or torch.cpu.get_capabilities().get("amx_bf16"):
         pytest.skip("this CPU rounds no gradient")
-    monkeypatch.setattr(gradients, "weight_gradient", spy := Mock(wraps=gradients.weight_gradient))
+    monkeypatch.setattr(
+        byte_training, "weight_gradient", spy := Mock(wraps=byte_training.weight_gradient)
+    )
     spec = replace(networks.spec("mcdo", "simplenet", (3, 32, 32)), precision=precision)
     network = spec.build(networks.defaults("mcdo"), 0)
     inputs, labels = torch.randn(2, 32, 32, 3).movedim(-1, 1), torch.arange(2)

@@ -9,7 +9,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from balearn.backends.device import uniform
-from balearn.backends.gradients import with_quick_gradients
+from balearn.backends.byte_training import train_in_bytes
 from balearn.backends.precision import has_native_bfloat16
 from balearn.backends.products import convolve, linear
 
@@ -245,7 +245,7 @@ class Network(Classifier):
             if type(layer) is nn.Dropout and layer.training:
                 x = _dropout(x, layer.p)
             else:
-                x = with_quick_gradients(layer, x)
+                x = train_in_bytes(layer, x)
         return x
 
     @property

@@ -76,7 +76,9 @@ class HeadPredictor(Predictor):
     ) -> Iterator[Block]:
         screens = sampling in _SCREENS and self.can_screen
         trunks = [_trunk(network, images, indices, screens) for network in self.networks]
-        if sampling == "screen" or (sampling == "mean_screen" and not self.networks[0].mixed):
+        if sampling in _SCREENS and self.networks[0].mixed and _is_deep(self.networks[0]):
+            sampling = "exact"
+        elif sampling == "screen" or (sampling == "mean_screen" and not self.networks[0].mixed):
             sampling = "moments"
         for part in indices.split(self._block_size(images, sampling)):
             plain = None
@@ -125,12 +127,19 @@ class HeadPredictor(Predictor):
         return max(1, _BLOCK_VALUES // per_image // (4 if sampling == "moments" else 1))
 
 
+def _is_deep(network: Network) -> bool:
+    """Then the head and the first layers cost little, and a screen gains by keeping them exact."""
+    return sum(each.numel() for each in network.trunk.parameters()) > network.hidden.weight.numel()
+
+
 def _trunk(network: Network, images: Images, indices: Tensor, screens: bool) -> Operation:
     """From some of `indices` to their features."""
     dtype = quickest_float(images.device) if screens or network.is_reduced else torch.float32
     if screens and has_eight_bits(images.device) and len(indices):
         example = images.take(indices[:: math.ceil(len(indices) / _EXAMPLES)])
-        rough = rough_copy(network.trunk, example, dtype, prune=network.mixed)
+        rough = rough_copy(
+            network.trunk, example, dtype, prune=network.mixed and not _is_deep(network)
+        )
         return partial(_features, rough, images, pixels=_EIGHT_BIT_TRUNK_PIXELS)
     pixels = _CPU_TRUNK_PIXELS * torch.float32.itemsize // dtype.itemsize
     return partial(_features, fold(network.trunk, dtype), images, pixels=pixels)

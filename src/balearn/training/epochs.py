@@ -154,7 +154,8 @@ def refresh_statistics(network: nn.Module, inputs: Tensor, seed: int) -> None:
     kinds = nn.BatchNorm1d | nn.BatchNorm2d
     momenta = {layer: layer.momentum for layer in network.modules() if isinstance(layer, kinds)}
     network.train()
-    with seeded(seed, inputs.device):
+    reduced = isinstance(network, Classifier) and network.is_reduced
+    with seeded(seed, inputs.device), torch.autocast("cpu", torch.bfloat16, enabled=reduced):
         # Balanced labels come class by class in turn, so a fixed stride could meet only one class.
         sample = inputs[torch.randperm(len(inputs))[:_MOST_IMAGES]]
         for seen, batch in enumerate(sample.tensor_split(batch_count(len(sample), _BATCH))):

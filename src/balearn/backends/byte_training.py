@@ -1,6 +1,6 @@
-"""A large convolution's two gradients in 8 bits. They are two thirds of its work in training.
+"""Training a large convolution in 8 bits: its output, and its two gradients.
 
-Its output is not touched. A backward pass is linear, so unbiased rounding only adds a little noise.
+Rounding is unbiased, so it only adds noise, and far less of it than dropout does.
 """
 
 import math
@@ -19,7 +19,7 @@ _CHUNK_VALUES, _CHUNK_PIXELS = 2**17, 2048  # which stay in the cache
 _DITHER_STRIDE = 4099  # a prime, so that each chunk gets another stretch of it
 
 
-def with_quick_gradients(layer: nn.Module, x: Tensor) -> Tensor:
+def train_in_bytes(layer: nn.Module, x: Tensor) -> Tensor:
     """`layer(x)` under bfloat16's autocast. Most layers are left as they are."""
     if type(layer) is nn.Conv2d and x.dtype == torch.bfloat16 and _pays(layer, x):
         return _Convolution.apply(x, layer.weight, layer)
@@ -37,19 +37,24 @@ def _pays(layer: nn.Conv2d, x: Tensor) -> bool:
 class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, layer: nn.Conv2d) -> Tensor:
-        context.save_for_backward(*rounded(x), weight)
+        levels, step = rounded(x)
+        context.save_for_backward(levels, step, weight)
         context.layer = layer
-        return layer(x)
+        return _convolve(layer, levels, step, weight)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         x, x_step, weight = context.saved_tensors
         levels, step = rounded(gradient)
-        mirrored, inputs = weight.transpose(0, 1).flip(2, 3), Levels(step.item(), _BYTE_ZERO)
-        # All eight bits are safe here: a CPU that has bfloat16 does not saturate.
-        backwards = EightBitConvolution(context.layer, mirrored, None, inputs, gradient.dtype)
-        by_weight = weight_gradient(x, levels) * (x_step * step)
-        return backwards(levels.view(torch.uint8).bitwise_xor_(_BYTE_ZERO)), by_weight, None
+        by_input = _convolve(context.layer, levels, step, weight.transpose(0, 1).flip(2, 3))
+        return by_input, weight_gradient(x, levels) * (x_step * step), None
+
+
+def _convolve(layer: nn.Conv2d, levels: Tensor, step: Tensor, weight: Tensor) -> Tensor:
+    """All eight bits are safe here, since a CPU that has bfloat16 does not saturate."""
+    inputs = Levels(step.item(), _BYTE_ZERO)
+    convolution = EightBitConvolution(layer, weight, None, inputs, torch.bfloat16)
+    return convolution(levels.view(torch.uint8) ^ _BYTE_ZERO)
 
 
 def rounded(x: Tensor) -> tuple[Tensor, Tensor]:
