@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Generator, Tensor, nn
 
-from balearn.backends.device import uniform
 from balearn.backends.byte_training import train_in_bytes
+from balearn.backends.device import uniform
 from balearn.backends.precision import has_native_bfloat16
 from balearn.backends.products import convolve, linear
 
