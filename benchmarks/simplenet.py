@@ -31,6 +31,7 @@ from balearn.training.metrics import Predictions, uncertainty
 from balearn.training.recipes import thesis
 
 LABELS, VALIDATION, JUDGED, SAMPLES = 1160, 250, 2500, 40
+GAIN_A_ROUND = 0.001  # of accuracy, on the thesis's curve at this size
 RECIPE = Thesis()
 
 
@@ -123,16 +124,35 @@ def measure(path, name, seed):
         }
 
 
+def lead_of_first_passage(deviation):
+    """How far the mean curve is under a threshold, when independent rounds first pass it."""
+    shortfalls = np.arange(0.2, -0.05, -GAIN_A_ROUND)
+    noise = np.random.default_rng(0).normal(0, deviation, (10_000, len(shortfalls)))
+    return shortfalls[(noise >= shortfalls).argmax(axis=1)].mean()
+
+
+def summary(rows):
+    table = rows.groupby(["variant", "statistics", "kept"]).agg(
+        trainings=("seed", "size"),
+        epoch=("epoch", "mean"),
+        accuracy=("accuracy", "mean"),
+        deviation=("accuracy", "std"),
+        uncertainty=("uncertainty", "mean"),
+    )
+    return table.assign(first_passage=table.deviation.dropna().map(lead_of_first_passage))
+
+
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("trainings", nargs="+", metavar="VARIANT:SEED")
+    parser.add_argument("trainings", nargs="*", metavar="VARIANT:SEED")
     options = parser.parse_args()
     tune_process(1)
     for name, seed in (each.split(":") for each in options.trainings):
         rows = pd.DataFrame(measure(options.data, name, int(seed)))
         rows.to_csv(options.out, mode="a", header=not options.out.exists(), index=False)
+    print(summary(pd.read_csv(options.out)).round(3).to_string())
 
 
 if __name__ == "__main__":

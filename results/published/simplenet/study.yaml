@@ -3,8 +3,7 @@
 # - two runs, not five, and only mcdo with random and margin;
 # - three large batches, which end near its 40%, 50% and 60%, not 10 labels a round to 5,000;
 # - 10,000 candidates a round, not the whole pool;
-# - no search: the default hyperparameters, but for the lowest learning rate of the search's range;
-# - batch norm's statistics are measured afresh after each epoch, so that none are stale.
+# - no search: the default hyperparameters, but for the lowest learning rate of the search's range.
 datasets: [cifar10]
 trunk: simplenet
 models: [{name: mcdo, learning_rate: 0.0005}]
@@ -17,8 +16,6 @@ loop:
   budget: 2400
   batch: {0: 370, 470: 690, 1160: 1240}
   candidates: 10000
-thesis:
-  fresh_statistics: true
 search:
   trials: 0
 timing:
